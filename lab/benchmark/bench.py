@@ -2,7 +2,8 @@
 
 import base64
 import re
-from typing import Self
+import time
+from typing import Any, Self
 
 import attrs
 import httpx
@@ -14,6 +15,11 @@ from lab.processes import wait_until
 from lab.site import CSRS, Site
 
 Figures = dict[str, float]  # What one trial measured in one round.
+
+# etcd 3.4 copies its buffer of recent writes for each read, and a buffer that has grown can stay
+# so. One large deletion would slow later trials, so each stays well within its first size of 512.
+_BATCH, _COMMIT_SECONDS = 240, 0.1
+_ETCD = httpx.Client(trust_env=False, timeout=60)
 
 
 @attrs.frozen
@@ -60,13 +66,24 @@ class Bench:
         return sum(map(float, counts))
 
     def _empty(self, collection: str) -> None:
-        """In etcd it is one transaction. The API server would make one for each object."""
+        """In etcd itself: the API server would make a transaction for each object."""
         directory = f"/registry/{collection.rpartition('/')[2]}"
-        [url] = re.findall(r"--listen-client-urls=(\S+)", " ".join(self.plane.etcd.command))
-        bounds = {"key": f"{directory}/", "range_end": f"{directory}0"}  # "0" follows "/".
-        body = {name: base64.b64encode(key.encode()).decode() for name, key in bounds.items()}
-        deleted = httpx.post(f"{url}/v3/kv/deleterange", json=body, trust_env=False, timeout=60)
-        deleted.raise_for_status()
+        start, end = _encoded(f"{directory}/"), _encoded(f"{directory}0")  # "0" follows "/".
+        while True:
+            found = self._etcd("range", key=start, range_end=end, limit=_BATCH, keys_only=True)
+            stop = found["kvs"][-1]["key"] if found.get("more") else end
+            self._etcd("deleterange", key=start, range_end=stop)
+            if stop == end:
+                break
+            time.sleep(_COMMIT_SECONDS)
         # Version 0 asks the API server's cache, which must have caught up too.
         cached = f"{collection}?resourceVersion=0"
         wait_until(lambda: not self.plane.admin.get(cached).json()["items"], "an empty store", 120)
+
+    def _etcd(self, action: str, **body: object) -> Any:
+        [url] = re.findall(r"--listen-client-urls=(\S+)", " ".join(self.plane.etcd.command))
+        return _ETCD.post(f"{url}/v3/kv/{action}", json=body).raise_for_status().json()
+
+
+def _encoded(key: str) -> str:
+    return base64.b64encode(key.encode()).decode()
