@@ -13,7 +13,7 @@ import trio
 import trustme
 
 from lab.control_plane import ControlPlane
-from signet.runtime.server import next_event
+from signet.runtime.http import Dialogue
 
 # What an interceptor may return, besides a raw reply.
 FORWARD = None
@@ -111,10 +111,11 @@ class FaultProxy:
         self, link: _Link, client: trio.abc.Stream, server: trio.abc.Stream
     ) -> None:
         while True:
-            reader, writer, body = h11.Connection(h11.SERVER), h11.Connection(h11.CLIENT), b""
-            if not isinstance(head := await next_event(reader, client), h11.Request):
+            reader = Dialogue(client, h11.Connection(h11.SERVER))
+            writer, body = h11.Connection(h11.CLIENT), b""
+            if not isinstance(head := await reader.next_event(), h11.Request):
                 return
-            while isinstance(event := await next_event(reader, client), h11.Data):
+            while isinstance(event := await reader.next_event(), h11.Data):
                 body += event.data
             if link.is_silent:
                 continue

@@ -8,6 +8,7 @@ class SignetError(Exception):
     """Its text is one line: the cause, then the remedy. It never holds a key or a token."""
 
     exit_status = 1
+    retry_after = 0.0  # Seconds that the other side has asked us to wait.
 
 
 class SettingError(SignetError):

@@ -6,7 +6,6 @@ import os
 import hypothesis
 import hypothesis.strategies
 import pytest
-import structlog
 import trio
 
 from lab.control_plane import POD_CERTIFICATE_FLAGS, ControlPlane
@@ -14,7 +13,6 @@ from lab.fault_proxy import FaultProxy
 from lab.processes import clean_environment
 from lab.site import Site
 from signet.cli import main
-from signet.runtime import logs
 from tests.support import Log, Outcome
 
 E2E_DEADLINE_SECONDS = 180
@@ -64,8 +62,7 @@ def no_real_cluster(monkeypatch):
 def log(monkeypatch):
     """What Signet logs in this process."""
     captured = Log()
-    monkeypatch.setattr(logs, "configure", lambda: None)
-    structlog.configure(processors=[captured])
+    monkeypatch.setattr("signet.runtime.log.write", captured.write)
     yield captured
     print(*captured.entries, sep="\n")  # Shown only if the test fails.
 

@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote
 
-import structlog
 import trio
 from cryptography import x509
 from hypothesis import strategies as st
@@ -38,7 +37,13 @@ class Outcome(NamedTuple):
     err: str
 
 
-class Log(structlog.testing.LogCapture):
+class Log:
+    def __init__(self):
+        self.entries = []
+
+    def write(self, level, event, fields):
+        self.entries.append({"level": level, "event": event} | fields)
+
     def events(self, event):
         return [entry for entry in self.entries if entry["event"] == event]
 

@@ -16,8 +16,8 @@ from signet.kube.api import Api
 from signet.pki import pem
 from signet.pki.authority import BACKDATE, dates, is_in_date
 from signet.pki.leaf import Credential
+from signet.runtime import log
 from signet.runtime.clock import Clock, timestamp
-from signet.runtime.logs import log
 
 # When a root is withdrawn every agent needs a new leaf. They ask within this long.
 UNTRUSTED_SPREAD = timedelta(seconds=4)

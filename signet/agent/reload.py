@@ -7,11 +7,11 @@ import trio
 
 from signet.agent.settings import Settings
 from signet.errors import SignetError
-from signet.runtime import files
+from signet.runtime import files, log
 from signet.runtime.backoff import OUTAGE_CAP_SECONDS, Backoff
 from signet.runtime.changes import Bell
-from signet.runtime.logs import Trouble, log
 from signet.runtime.transport import Transport
+from signet.runtime.trouble import Trouble
 
 _REMEDIES = {401: "set --reload-token-file to the proxy's admin token"}
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from signet.agent.schedule import poll_gap
 from signet.agent.settings import Settings
 from signet.errors import SignetError, about, printable
-from signet.kube.api import Api, ApiError
+from signet.kube.api import Api, tolerating
 from signet.kube.csr import SigningRequest
 from signet.kube.resources import MANAGED_BY, SIGNING_REQUESTS, Json
 from signet.pki import pem
@@ -65,11 +65,8 @@ class Requester:
     async def _answer(self, request: _Outstanding) -> SigningRequest | None:
         """None if the request has gone."""
         if not request.is_created:
-            try:
+            with tolerating(409):
                 await self._api.create(SIGNING_REQUESTS.path(), self._manifest(request))
-            except ApiError as error:
-                if error.status != 409:
-                    raise
             request.is_created = True
             await self._pause(request)
         while (item := await self._api.find(SIGNING_REQUESTS.path(request.name))) is not None:

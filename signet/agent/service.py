@@ -17,11 +17,11 @@ from signet.kube.api import Api, ApiError
 from signet.kube.cluster import Cluster
 from signet.pki.bundle import UntrustedError
 from signet.runtime import clock as wall
-from signet.runtime import files
+from signet.runtime import files, log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
-from signet.runtime.logs import Trouble, log
 from signet.runtime.probes import serve_probes
+from signet.runtime.trouble import Trouble
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric

@@ -5,10 +5,10 @@ from pathlib import Path
 from signet.errors import SignetError, about
 from signet.pki.authority import dates, short_name
 from signet.pki.bundle import Bundle
-from signet.runtime import files
+from signet.runtime import files, log
 from signet.runtime.changes import Cell
 from signet.runtime.clock import Clock
-from signet.runtime.logs import Trouble, log
+from signet.runtime.trouble import Trouble
 
 
 class TrustFile:

@@ -17,7 +17,7 @@ from signet.errors import SettingError
 from signet.kube import cluster
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.pki.names import Account, SpiffeId
-from signet.runtime import lifecycle, logs
+from signet.runtime import lifecycle
 from signet.runtime.address import Address
 
 _POSITIVE = click.IntRange(1, MAX_SECONDS)
@@ -173,7 +173,6 @@ def command(
         health_address=health_address,
         metrics_address=metrics_address,
     )
-    logs.configure()
     given = _given(*_IDENTITY, "signer_name", "expiration_seconds")
     if _is_host(enrollment, state_dir, once=once, has_identity=bool(_given(*_IDENTITY))):
         from signet.enroll.host import Host  # A pod's agent never loads these.

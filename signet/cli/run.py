@@ -16,7 +16,7 @@ from signet.issuer.service import Issuer, Settings
 from signet.kube import cluster
 from signet.kube.pod_request import MIN_POD_LIFETIME_SECONDS
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
-from signet.runtime import files, lifecycle, logs
+from signet.runtime import files, lifecycle
 from signet.runtime.address import Address
 
 
@@ -117,7 +117,6 @@ def command(
             f"a pod certificate must last {MIN_POD_LIFETIME_SECONDS} s or more;"
             " raise --max-ttl-seconds, or leave --pod-certificates out"
         )
-    logs.configure()
     home = _settings.home_namespace(state_namespace)
     settings = Settings(
         rules=Rules(signer_name, trust_domain, max_ttl_seconds),

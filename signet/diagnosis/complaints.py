@@ -11,7 +11,7 @@ from signet.kube.api import CALL_SECONDS
 from signet.kube.listing import list_all
 from signet.kube.resources import Resource
 from signet.kube.streams import Lines
-from signet.runtime.logs import REMINDER_SECONDS
+from signet.runtime.trouble import REMINDER_SECONDS
 
 _REMEDIES = {
     "CA update refused": "kubectl apply -k kustomize  # with the right files in kustomize/ca",

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from signet.enroll import bundle
 from signet.errors import SignetError, printable
 from signet.kube.access import Right, is_granted
-from signet.kube.api import Api, ApiError
+from signet.kube.api import Api, tolerating
 from signet.kube.listing import list_all
 from signet.kube.resources import (
     CONFIG_MAPS,
@@ -31,12 +31,9 @@ async def prepare(api: Api, account: Account, issuer_namespace: str) -> None:
             f"there is no namespace {account.namespace}; correct it in host.toml,"
             f" or run `kubectl create namespace {account.namespace}`"
         )
-    try:
+    with tolerating(409):
         metadata = {"name": account.name, "labels": _LABELS}
         await api.create(_ACCOUNTS.within(account.namespace).path(), {"metadata": metadata})
-    except ApiError as error:
-        if error.status != 409:
-            raise
     maps = CONFIG_MAPS.within(issuer_namespace)
     for rights in (_TO_ASK, (Right("get", maps, bundle.NAME),)):
         held = [await is_granted(api, r, (account.namespace, account.name)) for r in rights]

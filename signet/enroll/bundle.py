@@ -12,7 +12,7 @@ from signet.kube.resources import CONFIG_MAPS
 from signet.pki import pem
 from signet.pki.bundle import Bundle
 from signet.runtime import clock, files
-from signet.runtime.logs import Trouble
+from signet.runtime.trouble import Trouble
 
 NAME, KEY = "interlink-trust-bundle", "ca-bundle.pem"
 # A host has only `get`, so it polls.

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import attrs
 import h11
@@ -16,7 +16,7 @@ from signet.enroll.code import fingerprint_of
 from signet.enroll.protocol import PORT
 from signet.errors import SettingError, SignetError, about, printable
 from signet.pki.pem import UNREADABLE
-from signet.runtime.server import next_event
+from signet.runtime.http import Dialogue
 from signet.runtime.transport import root_cause
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class HostClient:
                     await stream.do_handshake()
                     self._check_key(stream.getpeercert(binary_form=True) or b"")
                     self.is_in_doubt = True
-                    status, reply = await _exchange(stream, method, path, body)
+                    status, reply = await _exchange(Dialogue(stream), method, path, body)
         except (OSError, trio.BrokenResourceError, trio.TooSlowError, h11.ProtocolError) as error:
             raise self._no_answer(error) from error
         if status != 200:
@@ -116,18 +116,9 @@ class HostClient:
         )
 
 
-async def _exchange(
-    stream: trio.SSLStream[Any], method: str, path: str, body: bytes
-) -> tuple[int, bytes]:
-    http = h11.Connection(h11.CLIENT)
-    headers = [("Host", "signet"), ("Content-Length", str(len(body)))]
-    events = (h11.Request(method=method, target=path, headers=headers), h11.Data(body))
-    await stream.send_all(b"".join(http.send(event) or b"" for event in events))
-    if not isinstance(head := await next_event(http, stream), h11.Response):
-        raise h11.RemoteProtocolError("not a final response")
-    reply = bytearray()
-    while isinstance(event := await next_event(http, stream), h11.Data):
-        reply += event.data
-        if len(reply) > documents.MAX_BYTES:
-            raise h11.RemoteProtocolError("the reply is larger than 128 KiB")
-    return head.status_code, bytes(reply)
+async def _exchange(http: Dialogue, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+    headers = [(b"Host", b"signet"), (b"Content-Length", b"%d" % len(body))]
+    head = await http.ask(method, path.encode(), headers, body)
+    if (reply := await http.body(documents.MAX_BYTES)) is None:
+        raise h11.RemoteProtocolError("the reply is larger than 128 KiB")
+    return head.status_code, reply

@@ -16,9 +16,9 @@ from signet.enroll.state import Claimed, StateDirectory
 from signet.errors import SignetError, about, printable
 from signet.kube.api import Api
 from signet.pki import pem
-from signet.runtime import clock
-from signet.runtime.logs import Trouble, log
+from signet.runtime import clock, log
 from signet.runtime.server import Request, Response
+from signet.runtime.trouble import Trouble
 
 # Only the guesser waits, and nothing is counted, so nobody can lock the owner out.
 WRONG_GUESS_SECONDS = 1.0

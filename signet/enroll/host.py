@@ -14,8 +14,7 @@ from signet.enroll.settings import HostSettings
 from signet.enroll.state import Claimed, Pairing
 from signet.errors import SignetError
 from signet.kube.api import Api
-from signet.runtime import files
-from signet.runtime.logs import log
+from signet.runtime import files, log
 from signet.runtime.probes import serve_probes
 from signet.runtime.server import Server
 

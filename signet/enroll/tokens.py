@@ -10,7 +10,7 @@ import trio
 from signet.enroll.assignment import Assignment
 from signet.enroll.protocol import ID_LABEL
 from signet.errors import SignetError
-from signet.kube.api import Api, ApiError
+from signet.kube.api import Api, ApiError, tolerating
 from signet.kube.listing import list_all
 from signet.kube.resources import MANAGED_BY, Json, Resource
 from signet.runtime import clock
@@ -90,11 +90,8 @@ class HostToken:
         )
 
     async def delete(self, api: Api) -> None:
-        try:
+        with tolerating(404):
             await api.delete(_SECRETS.within(self.namespace).path(self.secret))
-        except ApiError as error:
-            if error.status != 404:
-                raise
 
     async def withdraw(self, api: Api) -> None:
         """Delete a token that no host took, even while the command is being interrupted."""

@@ -11,7 +11,7 @@ from signet.issuer.duty import Duty
 from signet.pki.authority import Authority
 from signet.runtime.changes import Cell
 from signet.runtime.clock import Clock
-from signet.runtime.logs import Trouble
+from signet.runtime.trouble import Trouble
 
 # Contents are compared on a timer: a change notification can be lost.
 LOOK_SECONDS = 4

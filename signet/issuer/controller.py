@@ -12,8 +12,9 @@ from signet.issuer.queue import FairQueue, Reminders
 from signet.kube.api import Api, ApiError
 from signet.kube.resources import Json, Resource
 from signet.kube.watch import Watch
+from signet.runtime import log
 from signet.runtime.backoff import Backoff
-from signet.runtime.logs import Trouble, log
+from signet.runtime.trouble import Trouble
 
 WORKERS = 32
 SHUTDOWN_GRACE_SECONDS = 2
@@ -38,13 +39,20 @@ class Later:
     seconds: float = math.inf
 
 
-# Given a request and when we first saw it, on trio's clock. None: it has its answer.
-Decide = Callable[[R, float], Awaitable[Later | None]]
+@attrs.define
+class Seen:
+    """When the watch first showed a request, and its present version, on trio's clock."""
+
+    first: float
+    last: float
+
+
+Decide = Callable[[R, Seen], Awaitable[Later | None]]  # None: it has its answer.
 
 
 @attrs.define
 class _Progress:
-    first_seen: float
+    seen: Seen
     is_taken: bool = False  # By a worker; once answered, until the watch shows that.
     is_answered: bool = False
     is_disturbed: bool = False  # It changed while taken.
@@ -63,7 +71,7 @@ class Controller(Generic[R]):
         on_forbidden: Callable[[], None],
     ) -> None:
         selector = f"spec.signerName={signer_name}"
-        self.watch = Watch(api, resource, selector, unanswered, self._notice, self._after_listing)
+        self.watch = Watch(api, resource, selector, unanswered, self._changed, self._after_listing)
         self._decide = decide
         self._on_forbidden = on_forbidden
         self._progress: dict[str, _Progress] = {}
@@ -91,15 +99,21 @@ class Controller(Generic[R]):
         """What we answered and is still open has lost its answer: etcd was restored, say."""
         for uid in [uid for uid, progress in self._progress.items() if progress.is_answered]:
             del self._progress[uid]
-            self._notice(uid)
+            self._changed(uid)
+
+    def _changed(self, uid: str) -> None:
+        if uid not in self.watch.items:
+            del self._progress[uid]
+            return
+        now = trio.current_time()
+        self._progress.setdefault(uid, _Progress(Seen(now, now))).seen.last = now
+        self._notice(uid)
 
     def _notice(self, uid: str) -> None:
-        if not (request := self.watch.items.get(uid)):
-            self._progress.pop(uid, None)
-        elif self._progress.setdefault(uid, _Progress(trio.current_time())).is_taken:
+        if self._progress[uid].is_taken:
             self._progress[uid].is_disturbed = True
         else:
-            self._queue.put(request.username, uid)
+            self._queue.put(self.watch.items[uid].username, uid)
 
     def _remind(self, uid: str) -> None:
         if progress := self._progress.get(uid):
@@ -117,13 +131,13 @@ class Controller(Generic[R]):
         progress.is_taken, progress.is_disturbed = True, False
         pause = 0.0
         try:
-            later = await self._shielded(request, progress.first_seen)
+            later = await self._shielded(request, progress.seen)
         except SignetError as error:
             later, pause = self._after_fault(error, request, progress)
         progress.is_answered = not later
         if later:
             progress.is_taken = False
-            if progress.is_disturbed and not pause:
+            if progress.is_disturbed and not pause and uid in self._progress:
                 self._notice(uid)
             elif later.seconds < math.inf and not progress.has_reminder:
                 progress.has_reminder = True
@@ -131,12 +145,12 @@ class Controller(Generic[R]):
         if pause:
             await trio.sleep(pause)
 
-    async def _shielded(self, request: R, first_seen: float) -> Later | None:
+    async def _shielded(self, request: R, seen: Seen) -> Later | None:
         """A shutdown lets a decision that is under way finish, within its grace."""
         with trio.CancelScope(shield=True) as write:
             self._writes.add(write)
             try:
-                return await self._decide(request, first_seen)
+                return await self._decide(request, seen)
             finally:
                 self._writes.remove(write)
         return Later()
@@ -145,7 +159,7 @@ class Controller(Generic[R]):
         self, error: SignetError, request: R, progress: _Progress
     ) -> tuple[Later, float]:
         """When to try this request again, and how long its worker should rest."""
-        retry_after, status = 0.0, None
+        status = None
         progress.backoff = progress.backoff or Backoff()
         if isinstance(error, ApiError):
             if error.is_lost_race:
@@ -160,7 +174,7 @@ class Controller(Generic[R]):
                 return Later(), 0
             if error.status in (403, 422):  # Pod requests answer a missing right with 422.
                 self._on_forbidden()
-            retry_after, status = error.retry_after, error.status
+            status = error.status
         self._trouble.report(error, kind=status, request=printable(request.name))
-        pause = max(retry_after, PAUSE_AFTER_FAULT_SECONDS)
-        return Later(progress.backoff.next(retry_after)), pause
+        pause = max(error.retry_after, PAUSE_AFTER_FAULT_SECONDS)
+        return Later(progress.backoff.next(error.retry_after)), pause

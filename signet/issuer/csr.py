@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import attrs
 import trio
 
-from signet.issuer.controller import Later
+from signet.issuer.controller import Later, Seen
 from signet.issuer.desk import APPROVED_REASON, Desk, describe
 from signet.issuer.duty import Duty
 from signet.issuer.review import review_csr
@@ -33,20 +33,6 @@ def csr_rights(signer_name: str) -> list[Right]:
     ]
 
 
-@attrs.frozen
-class _Seen:
-    csr: SigningRequest
-    at: float
-
-    @property
-    def name(self) -> str:
-        return self.csr.name
-
-    @property
-    def username(self) -> str:
-        return self.csr.username
-
-
 class SigningRequests(Duty):
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
@@ -61,7 +47,7 @@ class SigningRequests(Duty):
     def rights(self) -> Iterable[Right]:
         return csr_rights(self._desk.rules.signer_name)
 
-    def _unanswered(self, item: Json) -> _Seen | None:
+    def _unanswered(self, item: Json) -> SigningRequest | None:
         if item.get("status", {}).get("certificate"):
             return None
         csr = SigningRequest.from_json(item)
@@ -69,14 +55,14 @@ class SigningRequests(Duty):
             return None
         if len(csr.request) > MAX_REQUEST_BYTES:
             csr = attrs.evolve(csr, request=b"")  # Just as malformed, and takes no memory.
-        return _Seen(csr, trio.current_time())
+        return csr
 
-    async def _decide(self, seen: _Seen, first_seen: float) -> Later | None:
-        desk, csr = self._desk, seen.csr
+    async def _decide(self, csr: SigningRequest, seen: Seen) -> Later | None:
+        desk = self._desk
         if not (allowlist := desk.allowlist.value):
             return Later()
         was_approved = csr.condition("Approved")
-        if was_approved and (grace := seen.at + PEER_GRACE_SECONDS - trio.current_time()) > 0:
+        if was_approved and (grace := seen.last + PEER_GRACE_SECONDS - trio.current_time()) > 0:
             return Later(grace)
 
         who = describe(csr.name, csr.username, csr.pod, allowlist)
@@ -96,7 +82,7 @@ class SigningRequests(Duty):
             return None
 
         certificate = base64.b64encode(pem.of_certificates([leaf])).decode()
-        with desk.issuing(who, approved, leaf, first_seen):
+        with desk.issuing(who, approved, leaf, seen.first):
             await self._write(
                 csr, "status", {"conditions": csr.conditions, "certificate": certificate}
             )

@@ -20,9 +20,9 @@ from signet.kube.api import Api, ApiError
 from signet.kube.resources import Json, Resource
 from signet.pki.refusal import Reason, Refusal
 from signet.policy.allowlist import Allowlist
+from signet.runtime import log
 from signet.runtime.changes import Cell
 from signet.runtime.clock import Clock, timestamp
-from signet.runtime.logs import log
 from signet.runtime.metrics import counters, gauges
 
 APPROVED_REASON = "SignetPolicyApproved"

@@ -23,11 +23,11 @@ from signet.policy.ledger import Ledger
 from signet.policy.source import Source
 from signet.policy.state import Accepted, State, record_in
 from signet.policy.workshop import Workshop, require
-from signet.runtime import files
+from signet.runtime import files, log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
-from signet.runtime.logs import Trouble, log
 from signet.runtime.metrics import gauge
+from signet.runtime.trouble import Trouble
 
 MAX_IGNORED_TAGS_LOGGED = 10
 
@@ -43,7 +43,6 @@ class GitPolicy(AllowlistSource):
         self._in_force: Accepted | None = None
         self._fetched_at = time.monotonic()
         self._ignored: dict[str, str] = {}
-        self._log = log.bind(mode=source.require)
         self._failure = Trouble("policy check failed", mode=source.require)
         self._refusal = Trouble("policy refused", mode=source.require)
         self._objection = Trouble("stored policy not used", mode=source.require)
@@ -86,18 +85,15 @@ class GitPolicy(AllowlistSource):
 
     async def _follow_record(self, follower: Follower) -> None:
         """Apart from Git, so that a fetch that hangs delays neither a restart nor a peer's news."""
-        backoff, trouble = Backoff(), Trouble("policy record failed", mode=self._source.require)
+        trouble = Trouble("policy record failed", mode=self._source.require)
+
+        async def follow() -> None:
+            await self._ledger.sync()
+            await self._adopt(follower)
+
         while True:
             resets = self._ledger.state.resets
-            try:
-                await self._ledger.sync()
-                await self._adopt(follower)
-            except SignetError as error:
-                trouble.report(error)
-                await trio.sleep(backoff.next(getattr(error, "retry_after", 0)))
-                continue
-            trouble.clear()
-            backoff.reset()
+            await trouble.outlast(follow)
             if self._ledger.state.resets != resets:
                 self._pass_due.ring()
             await self._record_changed.wait(self._source.interval_seconds)
@@ -149,20 +145,20 @@ class GitPolicy(AllowlistSource):
                 self.current.set(attrs.evolve(accepted.allowlist(), provenance=provenance))
                 self._objection.clear()
                 signer = revision.signer and str(revision.signer)
-                self._log.info(
-                    "policy in force", revision=revision.commit, tag=revision.tag, signer=signer
-                )
+                log.info("policy in force", **provenance, tag=revision.tag, signer=signer)
 
     def _report(self, before: State, after: State, ignored: dict[str, str]) -> None:
+        mode = self._source.require
         if after.floor and not (before.floor or self._source.baseline):
-            self._log.warning(
+            log.warning(
                 "policy baseline taken on trust",
+                mode=mode,
                 revision=after.floor,
                 message="there was no record; set --policy-baseline to rule out older revisions",
             )
         news = [tag for tag in ignored if ignored[tag] != self._ignored.get(tag)]
         for tag in news[:MAX_IGNORED_TAGS_LOGGED]:
-            self._log.info("policy tag ignored", tag=tag, message=f"it {ignored[tag]}")
+            log.info("policy tag ignored", mode=mode, tag=tag, message=f"it {ignored[tag]}")
         self._ignored = ignored
         if after.refused and after.refused.stands:
             self._refusal.report(after.refused.message)

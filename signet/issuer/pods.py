@@ -8,7 +8,7 @@ import trio
 from cryptography import x509
 
 from signet.errors import SignetError
-from signet.issuer.controller import Later
+from signet.issuer.controller import Later, Seen
 from signet.issuer.desk import APPROVED_REASON, Desk, describe
 from signet.issuer.duty import Duty
 from signet.issuer.review import review_pod
@@ -17,8 +17,8 @@ from signet.kube.pod_request import PodRequest, verdict_of
 from signet.kube.resources import SIGNERS, Json, Resource
 from signet.pki import pem
 from signet.pki.refusal import Reason, Refusal
+from signet.runtime import log
 from signet.runtime.clock import timestamp
-from signet.runtime.logs import log
 
 # The API server wants notBefore within five minutes of its own clock. This leaves two for a
 # slow peer, and three for a slow issuer.
@@ -62,7 +62,7 @@ class PodRequests(Duty):
         is_ours = item["spec"]["signerName"] == self._desk.rules.signer_name
         return PodRequest.from_json(item) if is_ours and not verdict_of(item) else None
 
-    async def _decide(self, request: PodRequest, first_seen: float) -> Later | None:
+    async def _decide(self, request: PodRequest, seen: Seen) -> Later | None:
         desk = self._desk
         if not (allowlist := desk.allowlist.value):
             return Later()
@@ -71,7 +71,7 @@ class PodRequests(Duty):
         try:
             approved = review_pod(request, desk.rules, allowlist)
         except Refusal as refusal:
-            grace = first_seen + ALLOWLIST_GRACE_SECONDS - trio.current_time()
+            grace = seen.first + ALLOWLIST_GRACE_SECONDS - trio.current_time()
             if refusal.reason is Reason.SERVICE_ACCOUNT and grace > 0:
                 log.info("waiting for the allowlist", **who, seconds_left=round(grace))
                 return Later(grace)
@@ -87,7 +87,7 @@ class PodRequests(Duty):
         except Refusal as refusal:
             raise SignetError(str(refusal)) from refusal  # Pending: a rotation will mend it.
         issued = desk.condition("Issued", APPROVED_REASON, f"issued for {approved.identity}")
-        with desk.issuing(who, approved, leaf, first_seen):
+        with desk.issuing(who, approved, leaf, seen.first):
             await self._write(request, {"conditions": [issued]} | _delivery(leaf))
         return None
 

@@ -16,9 +16,10 @@ from signet.kube.resources import Json
 from signet.kube.watch import Watch
 from signet.pki import pem
 from signet.pki.authority import fingerprint
+from signet.runtime import log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
-from signet.runtime.logs import Trouble, log
+from signet.runtime.trouble import Trouble
 
 Place = str | None  # A namespace, or the cluster.
 
@@ -63,7 +64,7 @@ class Publisher(Duty):
                     trouble.clear()
                 except SignetError as error:
                     trouble.report(error)
-                    retry_after = getattr(error, "retry_after", 0.0)
+                    retry_after = error.retry_after
                 if is_done:
                     backoff.reset()
                     await self.changed.wait()

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 
 import trio
 
+from signet.errors import SignetError
 from signet.issuer.duty import Duty
 from signet.kube.access import Right, is_granted
-from signet.kube.api import Api, ApiError
+from signet.kube.api import Api
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
-from signet.runtime.logs import Trouble
+from signet.runtime.trouble import Trouble
 
 
 class RightsCheck(Duty):
@@ -29,23 +30,15 @@ class RightsCheck(Duty):
     async def run(self) -> None:
         backoff, trouble = Backoff(), Trouble("rights check failed")
         while True:
-            try:
-                self._problem = await self._check()
-            except ApiError as error:
-                trouble.report(error)
-                await trio.sleep(backoff.next(error.retry_after))
-                continue
-            if self._problem:
-                trouble.report(self._problem)
-                await trio.sleep(backoff.next())
-            else:
-                trouble.clear()
-                await trio.sleep(backoff.next())  # A write that is always refused must not spin us.
-                await self._doubt.wait()
+            await trouble.outlast(self._check)
+            await trio.sleep(backoff.next())  # A write that is always refused must not spin us.
+            await self._doubt.wait()
 
-    async def _check(self) -> str | None:
+    async def _check(self) -> None:
         needed = dict.fromkeys(self._needed())
-        missing = [str(right) for right in needed if not await is_granted(self._api, right)]
-        if missing:
-            return f"the issuer lacks {', '.join(missing)}; add that to its role (docs/deploy.md)"
-        return None
+        if missing := [str(right) for right in needed if not await is_granted(self._api, right)]:
+            self._problem = (
+                f"the issuer lacks {', '.join(missing)}; add that to its role (docs/deploy.md)"
+            )
+            raise SignetError(self._problem)
+        self._problem = None

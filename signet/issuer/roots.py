@@ -14,10 +14,11 @@ from signet.kube.access import Right
 from signet.kube.api import Api, ApiError
 from signet.kube.record import Record, Stored
 from signet.pki.authority import Authority
+from signet.runtime import log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell, Cell
 from signet.runtime.clock import Clock
-from signet.runtime.logs import Trouble, log
+from signet.runtime.trouble import Trouble
 
 
 def roots_record(api: Api, namespace: str) -> Record:

@@ -24,8 +24,8 @@ from signet.kube.api import Api
 from signet.kube.cluster import Cluster
 from signet.kube.pod_request import POD_REQUESTS
 from signet.runtime import clock as wall
+from signet.runtime import log
 from signet.runtime.address import Address
-from signet.runtime.logs import log
 from signet.runtime.metrics import api_errors, gauge, serve_metrics
 from signet.runtime.probes import serve_probes
 

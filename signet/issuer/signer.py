@@ -17,10 +17,11 @@ from signet.issuer.review import Approved
 from signet.pki import leaf
 from signet.pki.authority import Authority, dates, is_in_date, short_name
 from signet.pki.keys import PROBE
+from signet.runtime import log
 from signet.runtime.changes import Bell, Cell
 from signet.runtime.clock import Clock, timestamp
-from signet.runtime.logs import Trouble, log
 from signet.runtime.metrics import gauge
+from signet.runtime.trouble import Trouble
 
 T = TypeVar("T")
 

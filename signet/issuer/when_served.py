@@ -1,17 +1,18 @@
 """A duty for an API that a cluster may lack, gain, or move to a new version."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Generic, TypeVar
 
 import trio
 
 from signet.issuer.duty import Duty
 from signet.kube.access import Right
-from signet.kube.api import Api, ApiError
+from signet.kube.api import Api
 from signet.kube.discovery import first_served
 from signet.kube.resources import Resource
-from signet.runtime.backoff import Backoff
-from signet.runtime.logs import Trouble, log
+from signet.runtime import log
+from signet.runtime.trouble import Trouble
 
 D = TypeVar("D", bound=Duty)
 
@@ -59,10 +60,5 @@ class WhenServed(Duty, Generic[D]):
                 nursery.cancel_scope.cancel()
 
     async def _discover(self) -> Resource | None:
-        backoff, trouble = Backoff(), Trouble("discovery failed")
-        while True:
-            try:
-                return await first_served(self._api, self._versions)
-            except ApiError as error:
-                trouble.report(error)
-                await trio.sleep(backoff.next(error.retry_after))
+        look = partial(first_served, self._api, self._versions)
+        return await Trouble("discovery failed").outlast(look)

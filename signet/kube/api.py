@@ -5,7 +5,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Self
 from urllib.parse import urlencode
 
@@ -50,6 +50,16 @@ class ApiError(SignetError):
         return self.status in (413, 414) or "etcdserver: request is too large" in str(self)
 
 
+@contextmanager
+def tolerating(status: int) -> Iterator[None]:
+    """For a call whose failure with this status is as good as a success."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != status:
+            raise
+
+
 class Api:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
@@ -73,11 +83,8 @@ class Api:
 
     async def find(self, path: str) -> Json | None:
         """Like `get`, but None if there is no such object."""
-        try:
+        with tolerating(404):
             return await self.get(path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
         return None
 
     async def create(self, path: str, body: Json) -> Json:
@@ -111,9 +118,12 @@ class Api:
     @asynccontextmanager
     async def stream(self, path: str, **query: str | int) -> AsyncIterator[AsyncIterator[bytes]]:
         """A reply that goes on. The deadline covers only its start."""
-        async with self._exchange("GET", _target(path, query), {"Accept": _JSON}) as (reply, scope):
-            scope.deadline = math.inf
-            yield reply
+        await self._authenticate()
+        with self._in_time() as scope:
+            reply = await self._send("GET", _target(path, query), {"Accept": _JSON})
+            async with aclosing(reply):
+                scope.deadline = math.inf
+                yield aiter(reply)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -151,44 +161,51 @@ class Api:
     ) -> Json:
         headers = {"Accept": accept, "Content-Type": content_type}
         content = None if body is None else json.dumps(body).encode()
-        async with self._exchange(method, target, headers, content) as (reply, _):
-            text = await self._read(reply)
+        await self._authenticate()
+        with self._in_time():
+            text = await self._read(await self._send(method, target, headers, content))
         with self.reading():
             return {**json.loads(text)}
 
-    @asynccontextmanager
-    async def _exchange(
-        self, method: str, target: str, headers: dict[str, str], content: bytes | None = None
-    ) -> AsyncIterator[tuple[AsyncIterator[bytes], trio.CancelScope]]:
+    async def _authenticate(self) -> None:
+        """Outside the call's deadline, since a credential plugin has its own."""
         try:
             await self._session.refresh()
         except SignetError as error:
             raise ApiError(NO_ANSWER, str(error)) from error
+
+    @contextmanager
+    def _in_time(self) -> Iterator[trio.CancelScope]:
         try:
-            with trio.fail_after(CALL_SECONDS) as scope:
-                response = await self._session.send(method, target, headers, content)
-                assert isinstance(response.stream, httpx.AsyncByteStream)
-                chunks = aiter(response.stream)
-                try:
-                    if not response.is_success:
-                        message = _message(await self._read(chunks))
-                        raise self.failure(response.status_code, message, _retry_after(response))
-                    yield chunks, scope
-                finally:
-                    await response.aclose()
-        except trio.TooSlowError:
-            raise self.failure(NO_ANSWER, f"nothing came in {CALL_SECONDS} s") from None
+            with trio.CancelScope(relative_deadline=CALL_SECONDS) as scope:
+                yield scope
         except httpx.TransportError as error:
             raise self.failure(NO_ANSWER, str(error) or root_cause(error)) from error
         except httpx.InvalidURL:
             raise ApiError(414, "the object's name is too long for a URL") from None
+        if scope.cancelled_caught:
+            raise self.failure(NO_ANSWER, f"nothing came in {CALL_SECONDS} s")
 
-    async def _read(self, chunks: AsyncIterator[bytes]) -> bytes:
+    async def _send(
+        self, method: str, target: str, headers: dict[str, str], content: bytes | None = None
+    ) -> httpx.AsyncByteStream:
+        """The body of a success, which the caller must close."""
+        response = await self._session.send(method, target, headers, content)
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        if not response.is_success:
+            message = _message(await self._read(response.stream))
+            raise self.failure(response.status_code, message, _retry_after(response))
+        return response.stream
+
+    async def _read(self, reply: httpx.AsyncByteStream) -> bytes:
         body = bytearray()
-        with self.reading():
-            async for chunk in chunks:
-                body += chunk
-                check_size(len(body))
+        try:
+            with self.reading():
+                async for chunk in reply:
+                    body += chunk
+                    check_size(len(body))
+        finally:
+            await reply.aclose()
         return bytes(body)
 
 

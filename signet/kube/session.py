@@ -10,7 +10,9 @@ from signet.errors import SettingError
 from signet.kube.cluster import Cluster, Credentials
 from signet.kube.proxies import proxy_for
 from signet.runtime import tls
-from signet.runtime.transport import Transport
+from signet.runtime.transport import ProxyTransport, Transport
+
+MAX_TARGET_LENGTH = 65536  # As httpx has it for a URL.
 
 
 class Session:
@@ -38,13 +40,18 @@ class Session:
     async def send(
         self, method: str, target: str, headers: dict[str, str], content: bytes | None
     ) -> httpx.Response:
-        url = self._cluster.server.copy_with(raw_path=self._prefix + target.encode())
+        if len(target) > MAX_TARGET_LENGTH:
+            raise httpx.InvalidURL("too long")
+        cluster = self._cluster
         request = httpx.Request(
             method,
-            url,
+            cluster.server,
             headers=self._headers | headers,
             content=content,
-            extensions={"sni_hostname": self._cluster.tls_server_name},
+            extensions={
+                "target": self._prefix + target.encode(),
+                "sni_hostname": cluster.tls_server_name,
+            },
         )
         return await self._transport.handle_async_request(request)
 
@@ -67,7 +74,7 @@ class Session:
         if not (proxy := self._cluster.proxy_url or proxy_for(self._cluster.server)):
             return Transport(context)
         try:
-            return httpx.AsyncHTTPTransport(verify=context, proxy=proxy)
+            return ProxyTransport(verify=context, proxy=proxy)
         except (httpx.InvalidURL, ValueError, ImportError):
             # The URL may hold a password.
             raise SettingError("the proxy's address is unusable; use http://host:port") from None

@@ -12,7 +12,7 @@ from signet.kube.listing import list_each
 from signet.kube.resources import Json, Resource
 from signet.kube.streams import Lines
 from signet.runtime.backoff import Backoff
-from signet.runtime.logs import Trouble
+from signet.runtime.trouble import Trouble
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from signet.errors import SignetError
 from signet.kube.record import Record, Stored
 from signet.policy.source import Mode
 from signet.policy.state import NOTHING_YET, State
-from signet.runtime.logs import log
+from signet.runtime import log
 
 
 class Ledger:

@@ -10,6 +10,6 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def timestamp(moment: datetime) -> str:
-    """RFC 3339, to the second, as Kubernetes writes it."""
-    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+def timestamp(moment: datetime, precision: str = "seconds") -> str:
+    """RFC 3339, as Kubernetes writes it."""
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")

@@ -7,7 +7,7 @@ from typing import TypeVar
 import trio
 
 from signet.errors import SignetError
-from signet.runtime.logs import log
+from signet.runtime import log
 
 T = TypeVar("T")
 

@@ -41,12 +41,12 @@ class Line:
             raise
         return line
 
-    async def send(self, data: bytes) -> None:
+    async def send_all(self, data: bytes) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
         while data:
             data = data[await self._when_able(self._socket.send, data) :]
 
-    async def receive(self) -> bytes:
+    async def receive_some(self) -> bytes:
         """Empty at the end of the stream."""
         await trio.lowlevel.wait_readable(self._socket)
         received = await self._when_able(self._socket.recv, _RECORD_BYTES)

@@ -9,8 +9,9 @@ import h11
 import trio
 
 from signet.errors import SignetError
+from signet.runtime import log
 from signet.runtime.address import Address
-from signet.runtime.logs import log
+from signet.runtime.http import Dialogue
 
 MAX_CONNECTIONS = 256
 MAX_HEAD_BYTES = 8192
@@ -80,18 +81,15 @@ class Server:
 
     async def _exchange(self, stream: trio.abc.Stream) -> None:
         http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
-        if not isinstance(head := await next_event(http, stream), h11.Request):
+        dialogue = Dialogue(stream, http)
+        if not isinstance(head := await dialogue.next_event(), h11.Request):
             return
-        body = bytearray()
-        while isinstance(event := await next_event(http, stream), h11.Data):
-            body += event.data
-            if len(body) > self.max_body_bytes:
-                response = Response(413, b"the request is too large\n")
-                break
+        if (body := await dialogue.body(self.max_body_bytes)) is None:
+            response = Response(413, b"the request is too large\n")
         else:
             client = stream.getpeercert(True) if isinstance(stream, trio.SSLStream) else None
             path = head.target.partition(b"?")[0].decode("latin-1")
-            response = await self.handler(Request(head.method.decode(), path, bytes(body), client))
+            response = await self.handler(Request(head.method.decode(), path, body, client))
 
         headers = [
             ("Content-Type", response.content_type),
@@ -103,9 +101,3 @@ class Server:
             await stream.send_all(reply if head.method == b"HEAD" else reply + response.body)
         finally:
             response.then()
-
-
-async def next_event(http: h11.Connection, stream: trio.abc.ReceiveStream) -> object:
-    while (event := http.next_event()) is h11.NEED_DATA:
-        http.receive_data(bytes(await stream.receive_some()))
-    return event

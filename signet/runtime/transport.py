@@ -9,6 +9,7 @@ import h11
 import httpx
 import trio
 
+from signet.runtime.http import Dialogue
 from signet.runtime.line import Line
 
 # Less than load balancers leave a quiet connection alone.
@@ -18,16 +19,14 @@ KEEP_ALIVE_SECONDS = 30
 @attrs.define
 class _Connection:
     line: Line
-    http: h11.Connection = attrs.field(factory=lambda: h11.Connection(h11.CLIENT))
+    http: Dialogue = attrs.field(init=False)
     idle_since: float = 0.0
+
+    def __attrs_post_init__(self) -> None:
+        self.http = Dialogue(self.line)
 
     def is_usable(self) -> bool:
         return trio.current_time() - self.idle_since < KEEP_ALIVE_SECONDS and self.line.is_quiet()
-
-    async def next_event(self) -> object:
-        while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(await self.line.receive())
-        return event
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -41,13 +40,9 @@ class Transport(httpx.AsyncBaseTransport):
         with _as_httpx_errors():
             connection = self._reuse() or await self._connect(request)
             try:
-                head = h11.Request(
-                    method=request.method, target=request.url.raw_path, headers=request.headers.raw
+                reply = await connection.http.ask(
+                    request.method, _target(request), request.headers.raw, request.content
                 )
-                events = (head, h11.Data(request.content), h11.EndOfMessage())
-                await connection.line.send(b"".join(connection.http.send(e) or b"" for e in events))
-                while not isinstance(reply := await connection.next_event(), h11.Response):
-                    pass  # 1xx
             except BaseException:
                 self._release(connection)
                 raise
@@ -74,8 +69,9 @@ class Transport(httpx.AsyncBaseTransport):
         return None
 
     def _release(self, connection: _Connection) -> None:
-        if connection.http.our_state is connection.http.their_state is h11.DONE:
-            connection.http.start_next_cycle()
+        state = connection.http.state
+        if state.our_state is state.their_state is h11.DONE:
+            state.start_next_cycle()
             connection.idle_since = trio.current_time()
             self._idle.append(connection)
         else:
@@ -88,6 +84,20 @@ class Transport(httpx.AsyncBaseTransport):
             self._idle.pop().line.close()
 
 
+class ProxyTransport(httpx.AsyncHTTPTransport):
+    """The general pool, for a server behind a proxy."""
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        # httpcore would take the extension for the target of its CONNECT too.
+        request.url = request.url.copy_with(raw_path=request.extensions.pop("target"))
+        return await super().handle_async_request(request)
+
+
+def _target(request: httpx.Request) -> bytes:
+    """httpx's `target` extension spares the parsing of a URL for each request."""
+    return bytes(request.extensions.get("target") or request.url.raw_path)
+
+
 @attrs.frozen
 class _Body(httpx.AsyncByteStream):
     transport: Transport
@@ -95,7 +105,7 @@ class _Body(httpx.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with _as_httpx_errors():
-            while isinstance(event := await self.connection.next_event(), h11.Data):
+            while isinstance(event := await self.connection.http.next_event(), h11.Data):
                 yield event.data
 
     async def aclose(self) -> None:

@@ -176,7 +176,7 @@ def test_an_open_host_warns_and_is_marked_for_good(machine, start, signet, log):
     assert "--insecure" in signet("host", "status", *machine.where).out
     assert json.loads(signet(*command).out)["claimed_openly"]
     assert json.loads(signet("host", "status", "--json", *machine.where).out)["claimed_openly"]
-    warnings = [entry["event"] for entry in log.entries if entry["log_level"] == "warning"]
+    warnings = [entry["event"] for entry in log.entries if entry["level"] == "warning"]
     assert any("enrolment is open" in warning for warning in warnings)
     assert "was run before" in signet(*command).err
 

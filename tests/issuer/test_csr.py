@@ -46,7 +46,7 @@ async def test_a_good_request_is_approved_signed_and_logged(site, log):
     assert 300 <= (wall.now() - leaf.not_valid_before_utc).total_seconds() < 304
     assert line == {
         "event": "issued",
-        "log_level": "info",
+        "level": "info",
         "request": name,
         "username": f"system:serviceaccount:{site.namespace}:web",
         "identity": f"spiffe://example.com/ns/{site.namespace}/sa/web",

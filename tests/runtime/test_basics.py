@@ -5,17 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import structlog
 import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.errors import SettingError, SignetError, printable
-from signet.runtime import files, lifecycle, logs
+from signet.runtime import files, lifecycle
 from signet.runtime.address import Address
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
-from signet.runtime.logs import Trouble, configure
+from signet.runtime.log import write
+from signet.runtime.trouble import Trouble
 
 
 @given(st.ip_addresses(), st.integers(0, 65535))
@@ -91,7 +91,7 @@ def test_a_lasting_fault_is_logged_when_it_changes_and_as_a_reminder(log, monkey
     trouble = Trouble("failed")
     for cause in "aab":
         trouble.report(cause)
-    monkeypatch.setattr(logs, "REMINDER_SECONDS", -1)
+    monkeypatch.setattr("signet.runtime.trouble.REMINDER_SECONDS", -1)
     trouble.report("b")
     trouble.clear()
     trouble.clear()
@@ -105,10 +105,8 @@ def test_a_lasting_fault_is_logged_when_it_changes_and_as_a_reminder(log, monkey
 
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_others_text_cannot_forge_a_log_line(capfd, monkeypatch, is_terminal):
-    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
-    configure()
-    structlog.get_logger().info("denied", request="a\n\x1b[2J\u2028b")
-    structlog.reset_defaults()
+    monkeypatch.setattr("os.isatty", lambda _: is_terminal)
+    write("info", "denied", {"request": "a\n\x1b[2J\u2028b"})
     [line] = capfd.readouterr().err.splitlines()
     assert "\x1b[2J" not in line
     assert (
@@ -141,9 +139,7 @@ def test_a_log_that_cannot_be_written_stops_nothing(monkeypatch):
         attempts.append(line)
         raise OSError("No space left on device")
 
-    configure()
     with monkeypatch.context() as patch:
         patch.setattr("os.write", full)
-        structlog.get_logger().warning("lost")
-    structlog.reset_defaults()
+        write("warning", "lost", {})
     assert len(attempts) == 1
