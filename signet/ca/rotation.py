@@ -74,13 +74,17 @@ def drop(directory: Path, names: Iterable[str], now: datetime) -> Change:
     return Change(None, kept, dropped, set_aside)
 
 
-@contextmanager
-def _opened(directory: Path) -> Iterator[tuple[dict[str, bytes], list[x509.Certificate]]]:
-    """Locks the directory, and gives its files and its roots."""
+def check_directory(directory: Path) -> None:
     if not os.access(directory / CERTIFICATE, os.F_OK):
         raise SignetError(
             f"found no {CERTIFICATE} in {directory}; set --ca-dir to what `signet bootstrap` made"
         )
+
+
+@contextmanager
+def _opened(directory: Path) -> Iterator[tuple[dict[str, bytes], list[x509.Certificate]]]:
+    """Locks the directory, and gives its files and its roots."""
+    check_directory(directory)
     with files.locked(directory, RIVAL):
         present = {
             name: files.read(directory / name) for name in MODES if (directory / name).exists()

@@ -12,7 +12,7 @@ import pkcs11
 import trio
 
 from signet.ca.pkcs11_uri import TokenAddress, TokenError
-from signet.runtime import files
+from signet.runtime import bearer
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class _Module:
         return self._sessions.get(address) or self._open(address, self._pin(address))
 
     def _pin(self, address: TokenAddress) -> str:
-        pin = files.read_token(address.pin_file, "the URI's pin-source", holds="PIN")
+        pin = bearer.read(address.pin_file, "the URI's pin-source", holds="PIN")
         if pin == self._refused_pins.get(address):  # A few more tries would lock the token.
             raise pkcs11.PinIncorrect
         return pin

@@ -9,7 +9,8 @@ import attrs
 import click
 
 from signet.cli import _settings, run
-from signet.cli._operator import in_cluster, report
+from signet.cli._cluster import in_cluster
+from signet.cli._report import report
 from signet.cli._settings import example, setting
 from signet.diagnosis.doctor import examine
 from signet.diagnosis.finding import Finding, Level

@@ -7,7 +7,8 @@ import attrs
 import click
 
 from signet.cli import _settings
-from signet.cli._operator import in_cluster, report
+from signet.cli._cluster import in_cluster
+from signet.cli._report import report
 from signet.cli._settings import PATH, Parsed, example, setting
 from signet.enroll.assignment import Assignment
 from signet.enroll.client import Endpoint, HostClient

@@ -11,7 +11,8 @@ import click
 from click.core import ParameterSource
 
 from signet.cli import _host, _settings
-from signet.cli._operator import in_cluster, report, table
+from signet.cli._cluster import in_cluster
+from signet.cli._report import report, table
 from signet.cli._settings import PATH, Parsed, example, group, setting
 from signet.enroll import reset, status, tokens
 from signet.enroll.assignment import host_name

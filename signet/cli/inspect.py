@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from signet.cli import _settings
-from signet.cli._operator import report
+from signet.cli._report import report
 from signet.cli._settings import PATH, example, setting
 from signet.diagnosis import inspection
 from signet.diagnosis.finding import span

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from signet.cli import _settings
-from signet.cli._operator import in_cluster, report, table
+from signet.cli._cluster import in_cluster
+from signet.cli._report import report, table
 from signet.cli._settings import NAME, NAMESPACE, PATH, Parsed, example, setting
 from signet.errors import SignetError
 from signet.pki.names import Account
@@ -63,9 +64,12 @@ def status(as_json: bool, state_namespace: str | None, kubeconfig: Path | None) 
 @command.command(epilog=example('signet policy reset --to "$(git rev-parse main)"'))
 @setting("--to", None, "The new baseline.", type=Parsed("commit", commit_id), required=True)
 @_settings.yes
+@_settings.as_json
 @_settings.state_namespace
 @_settings.kubeconfig
-def reset(to: str, yes: bool, state_namespace: str | None, kubeconfig: Path | None) -> None:
+def reset(
+    to: str, yes: bool, as_json: bool, state_namespace: str | None, kubeconfig: Path | None
+) -> None:
     """Go on from another commit, after history was rewritten."""
     home = _settings.home_namespace(state_namespace)
     _settings.confirm(
@@ -73,9 +77,11 @@ def reset(to: str, yes: bool, state_namespace: str | None, kubeconfig: Path | No
         " even if that brings back accounts that were removed. Go on?",
         yes=yes,
     )
-    if not in_cluster(kubeconfig, lambda api: ledger.reset(record_in(api, home), to)):
+    had_record = in_cluster(kubeconfig, lambda api: ledger.reset(record_in(api, home), to))
+    if not had_record:
         click.echo(f"{home} had no record; if an issuer runs, check --state-namespace.", err=True)
-    click.echo(f"The baseline is now {to}. `signet policy status` shows what the issuers accept.")
+    text = f"The baseline is now {to}. `signet policy status` shows what the issuers accept."
+    report({"baseline": to, "had_record": had_record}, text, as_json)
 
 
 def _facts(state: State) -> dict[str, Any]:

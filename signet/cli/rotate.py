@@ -4,11 +4,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import click
-from cryptography import x509
 
 from signet.ca import rotation
 from signet.ca.pkcs11_uri import Pkcs11Uri
 from signet.cli import _settings, bootstrap
+from signet.cli._report import report
 from signet.cli._settings import PATH, example, setting
 from signet.errors import SettingError
 from signet.pki.authority import short_name
@@ -42,6 +42,7 @@ Issuers that publish the bundle refuse files that lack the root that is signing.
     multiple=True,
 )
 @_settings.yes
+@_settings.as_json
 def command(
     ca_dir: Path,
     validity_days: int,
@@ -49,34 +50,39 @@ def command(
     compromised: bool,
     drop: tuple[str, ...],
     yes: bool,
+    as_json: bool,
 ) -> None:
     """Add a successor to the CA's root."""
     successor = rotation.Successor(clock.now(), timedelta(days=validity_days), pkcs11)
     if drop and (compromised or pkcs11):
         raise SettingError("--drop makes no new root; run it by itself, or leave --drop out")
     if compromised:
+        rotation.check_directory(ca_dir)
         _settings.confirm(
             f"Replace every root in {ca_dir}? Once applied, no current certificate is trusted.",
             yes=yes,
         )
-        _report(rotation.replace_all(ca_dir, successor), _AFTER_REPLACING)
+        _report(rotation.replace_all(ca_dir, successor), _AFTER_REPLACING, as_json)
     elif drop:
-        _report(rotation.drop(ca_dir, drop, clock.now()), _AFTER_DROPPING)
+        _report(rotation.drop(ca_dir, drop, clock.now()), _AFTER_DROPPING, as_json)
     else:
-        _report(rotation.add_successor(ca_dir, successor), _AFTER_ADDING)
+        _report(rotation.add_successor(ca_dir, successor), _AFTER_ADDING, as_json)
 
 
-def _report(change: rotation.Change, next_steps: str) -> None:
-    added: list[x509.Certificate] = [change.added] if change.added else []
-    for verb, roots in (("removed", change.removed), ("kept", change.kept), ("added", added)):
-        for root in roots:
-            click.echo(
-                f"{verb:8}root {short_name(root)}, valid until {root.not_valid_after_utc:%F}"
-            )
+def _report(change: rotation.Change, next_steps: str, as_json: bool) -> None:
+    added = [change.added] if change.added else []
+    fates = {"removed": change.removed, "kept": change.kept, "added": added}
+    lines = [
+        f"{fate:8}root {short_name(root)}, valid until {root.not_valid_after_utc:%F}"
+        for fate, roots in fates.items()
+        for root in roots
+    ]
     if any(
         new.not_valid_after_utc < old.not_valid_after_utc for new in added for old in change.kept
     ):
-        click.echo("Note that the new root ends before one that it succeeds; --drop takes it back.")
+        lines += ["Note that the new root ends before one that it succeeds; --drop takes it back."]
     if change.set_aside:
-        click.echo(f"The earlier files are in {change.set_aside}")
-    click.echo(f"\n{next_steps}")
+        lines += [f"The earlier files are in {change.set_aside}"]
+    facts = {fate: list(map(bootstrap.root_facts, roots)) for fate, roots in fates.items()}
+    earlier = {"earlier_files": change.set_aside and str(change.set_aside)}
+    report(facts | earlier, "\n".join([*lines, "", next_steps]), as_json)

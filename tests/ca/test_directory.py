@@ -1,6 +1,7 @@
 """`signet bootstrap` and `signet rotate`."""
 
 import io
+import json
 import shutil
 from datetime import timedelta
 
@@ -98,6 +99,22 @@ def test_a_dropped_root_is_set_aside_with_its_key(signet, tmp_path):
     assert str(aside) in done.out
 
 
+def test_a_script_can_follow_the_roots_by_json(signet, tmp_path):
+    first = json.loads(signet("bootstrap", "--output-dir", tmp_path, "--json").out)["root"]
+    added = json.loads(signet("rotate", "--ca-dir", tmp_path, "--json").out)
+    assert [first["name"], added["added"][0]["name"]] == list(map(short_name, roots(tmp_path)))
+    assert (added["kept"], added["earlier_files"]) == ([first], None)
+
+    done = signet("rotate", "--ca-dir", tmp_path, "--drop", first["name"], "--json")
+    [aside] = tmp_path.glob("before-*")
+    assert json.loads(done.out) == {
+        "removed": [first],
+        "kept": added["added"],
+        "added": [],
+        "earlier_files": str(aside),
+    }
+
+
 def test_compromised_replaces_every_root_and_remembers_them_all(signet, tmp_path, monkeypatch):
     make(tmp_path)
     signet("rotate", "--ca-dir", tmp_path)
@@ -127,6 +144,7 @@ def test_compromised_replaces_every_root_and_remembers_them_all(signet, tmp_path
         (["--drop="], "", "names no root"),
         (["--drop={root}"], "", "would leave no root"),
         (["--ca-dir=/nonexistent"], "", "found no ca.crt"),
+        (["--ca-dir=/nonexistent", "--compromised"], "n\n", "found no ca.crt"),
     ],
 )
 def test_a_refused_rotation_changes_nothing(signet, tmp_path, monkeypatch, arguments, typed, cause):

@@ -48,6 +48,11 @@ def test_help_has_an_example_and_each_variable_and_default(signet, path):
             assert str(option.default) in shown.replace("- ", "-")
 
 
+def test_every_command_but_the_daemons_can_report_as_json():
+    silent = [path for path, c in COMMANDS.items() if "as_json" not in {o.name for o in c.params}]
+    assert silent == [("agent",), ("run",)]
+
+
 def test_every_setting_is_documented():
     docs = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
     options = [o for c in COMMANDS.values() for o in c.params if isinstance(o, click.Option)]

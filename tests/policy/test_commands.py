@@ -105,8 +105,9 @@ def test_reset_asks_first(policy, site, state, monkeypatch, answer, status, floo
 
 
 def test_reset_warns_where_there_is_no_record(policy):
-    first, second = (policy("reset", f"--to={OLD}", "--yes").err for _ in range(2))
-    assert ("check --state-namespace" in first, second) == (True, "")
+    first, second = (policy("reset", f"--to={OLD}", "--yes", "--json") for _ in range(2))
+    assert ("check --state-namespace" in first.err, second.err) == (True, "")
+    assert json.loads(first.out) == {"baseline": OLD, "had_record": False}
 
 
 def test_reset_takes_only_a_whole_commit_id(policy):

@@ -1,26 +1,11 @@
-"""What the commands that an operator types have in common: asking the cluster, and reporting."""
+"""How a command reports: as text, or as JSON."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 import click
 
 from signet.errors import printable
-from signet.kube import cluster
-from signet.kube.api import Api
-from signet.runtime import lifecycle
-
-T = TypeVar("T")
-
-
-def in_cluster(kubeconfig: Path | None, action: Callable[[Api], Awaitable[T]]) -> T:
-    async def act() -> T:
-        async with Api(cluster.find(kubeconfig)) as api:
-            return await action(api)
-
-    return lifecycle.run(act)
 
 
 def report(facts: object, text: str, as_json: bool) -> None:
