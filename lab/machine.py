@@ -8,8 +8,8 @@ from typing import Any
 from lab.control_plane import ControlPlane
 from lab.processes import Process
 from lab.site import TRUST_DOMAIN, Site
-from signet.enroll import bundle
 from signet.enroll.state import Pairing, StateDirectory
+from signet.pki.bundle import BUNDLE_NAME
 
 
 @functools.cache
@@ -28,9 +28,9 @@ def start_publishing_issuer(site: Site, *flags: object) -> Process:
     start_token_controller(site.plane)
     site.plane.namespace(site.namespace)
     site.grant_issuer("signet-roots", "signet-bundles")
-    publish = f"--publish-bundle={bundle.NAME}"
+    publish = f"--publish-bundle={BUNDLE_NAME}"
     issuer = site.start_issuer(publish, *flags, allow=("web", "database"))
-    path = f"/api/v1/namespaces/{site.home}/configmaps/{bundle.NAME}"
+    path = f"/api/v1/namespaces/{site.home}/configmaps/{BUNDLE_NAME}"
     issuer.wait_until(lambda: site.plane.admin.get(path).is_success, "the bundle")
     return issuer
 

@@ -7,7 +7,7 @@ import trio
 
 from signet.agent.settings import Settings
 from signet.errors import SignetError
-from signet.runtime import files, log
+from signet.runtime import bearer, log
 from signet.runtime.backoff import OUTAGE_CAP_SECONDS, Backoff
 from signet.runtime.changes import Bell
 from signet.runtime.transport import Transport
@@ -64,7 +64,7 @@ class Reloader:
         url = f"http://{settings.reload_address}/reload"
         headers = {"Connection": "close"}
         if settings.reload_token_file:
-            token = files.read_token(settings.reload_token_file, "--reload-token-file")
+            token = bearer.read(settings.reload_token_file, "--reload-token-file")
             headers["Authorization"] = f"Bearer {token}"
         try:
             with trio.fail_after(settings.timeout_seconds):

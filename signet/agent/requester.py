@@ -8,8 +8,9 @@ import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from signet.agent.schedule import poll_gap
-from signet.agent.settings import Settings
-from signet.errors import SignetError, about, printable
+from signet.agent.settings import Order
+from signet.errors import SignetError, about
+from signet.kube.access import Right
 from signet.kube.api import Api, tolerating
 from signet.kube.csr import SigningRequest
 from signet.kube.resources import MANAGED_BY, SIGNING_REQUESTS, Json
@@ -18,6 +19,7 @@ from signet.pki.leaf import USAGES, Credential, request_for
 
 # A request that a running issuer has passed over for this long is made afresh.
 STALE_SECONDS = 3600
+AGENT_RIGHTS = (Right("create", SIGNING_REQUESTS), Right("get", SIGNING_REQUESTS))
 
 
 class PendingError(SignetError):
@@ -42,24 +44,24 @@ class _Outstanding:
 
 
 class Requester:
-    def __init__(self, api: Api, settings: Settings) -> None:
+    def __init__(self, api: Api, order: Order) -> None:
         self._api = api
-        self._settings = settings
+        self._order = order
         self._outstanding: _Outstanding | None = None
 
     async def obtain(self) -> tuple[Credential, float]:
         """An unchecked credential, and how many seconds ago it was asked for."""
         if not self._outstanding or self._outstanding.age > STALE_SECONDS:
             self._outstanding = _Outstanding()
-        request, settings = self._outstanding, self._settings
-        with trio.move_on_after(settings.timeout_seconds):
+        request, order = self._outstanding, self._order
+        with trio.move_on_after(order.timeout_seconds):
             csr = await self._answer(request)
             self._outstanding = None
             with about(f"request {request.name}"):
                 return _credential(request.key, csr), request.age
         raise PendingError(
             f"request {request.name} has had no answer for {request.age:.0f} s; check that"
-            f" an issuer for {settings.signer_name} is running and ready (`signet doctor`)"
+            f" an issuer for {order.signer_name} is running and ready (`signet doctor`)"
         )
 
     async def _answer(self, request: _Outstanding) -> SigningRequest | None:
@@ -78,19 +80,19 @@ class Requester:
         return None
 
     async def _pause(self, request: _Outstanding) -> None:
-        settings = self._settings
-        await trio.sleep(poll_gap(request.age, settings.poll_seconds, settings.timeout_seconds))
+        order = self._order
+        await trio.sleep(poll_gap(request.age, order.poll_seconds, order.timeout_seconds))
 
     def _manifest(self, request: _Outstanding) -> Json:
-        settings = self._settings
-        labels = {MANAGED_BY: "signet-agent"} | settings.labels
+        order = self._order
+        labels = {MANAGED_BY: "signet-agent"} | order.labels
         return {
             "metadata": {"name": request.name, "labels": labels},
             "spec": {
-                "request": base64.b64encode(request_for(settings.identity, request.key)).decode(),
-                "signerName": settings.signer_name,
+                "request": base64.b64encode(request_for(order.identity, request.key)).decode(),
+                "signerName": order.signer_name,
                 "usages": USAGES,
-                "expirationSeconds": int(settings.lifetime.total_seconds()),
+                "expirationSeconds": int(order.lifetime.total_seconds()),
             },
         }
 
@@ -98,10 +100,8 @@ class Requester:
 def _credential(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Credential:
     if csr is None:
         raise GoneError("it was deleted before it had an answer")
-    if refusal := csr.refusal:
-        reason, message = refusal.get("reason", "no reason"), refusal.get("message", "")
-        verdict = f"{refusal['type']} ({reason}): {message.removeprefix(f'{reason}: ')}"
-        raise SignetError(printable(verdict))
+    if verdict := csr.why_refused():
+        raise SignetError(verdict)
     leaf, *others = pem.certificates(csr.certificate)
     if others:
         raise SignetError("the answer must be the leaf alone; check who signs for this signer")

@@ -10,17 +10,23 @@ from signet.runtime.address import Address
 
 
 @attrs.frozen(kw_only=True)
-class Settings:
+class Order:
+    """What to ask for, and how long to wait for it."""
+
     identity: SpiffeId
     signer_name: str
     lifetime: timedelta
+    timeout_seconds: float = 30
+    poll_seconds: float = 0.25
+    labels: dict[str, str] = attrs.field(factory=dict)  # For each CSR.
+
+
+@attrs.frozen(kw_only=True)
+class Settings(Order):
     lead: timedelta  # How long before notAfter to renew.
     bundle_file: Path
     output_dir: Path
-    timeout_seconds: float = 30
-    poll_seconds: float = 0.25
     reload_address: Address | None = None
     reload_token_file: Path | None = None
     health_address: Address | None = None
     metrics_address: Address | None = None
-    labels: dict[str, str] = attrs.field(factory=dict)  # For each CSR.

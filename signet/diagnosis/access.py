@@ -5,28 +5,20 @@ from collections.abc import Iterable
 
 import trio
 
+from signet.agent.requester import AGENT_RIGHTS
 from signet.diagnosis.finding import Finding, ok, problem, some, warning
 from signet.diagnosis.installation import APPLY, Installation
-from signet.issuer import copies
-from signet.issuer.csr import csr_rights
-from signet.issuer.namespaces import NAMESPACE_RIGHTS
-from signet.issuer.pods import pod_rights
-from signet.issuer.roots import roots_record
-from signet.kube.access import Right, is_granted
-from signet.kube.discovery import first_served
+from signet.kube.access import is_granted
 from signet.kube.listing import list_all
 from signet.kube.pod_request import POD_REQUESTS
-from signet.kube.resources import CERTIFICATES, RBAC, SIGNERS, SIGNING_REQUESTS, Json, Resource
+from signet.kube.resources import CERTIFICATES, RBAC, SIGNERS, Json, Resource
 from signet.pki.names import Account
-from signet.policy.state import record_in
 
 AT_ONCE = 16
-_WORKLOAD_RIGHTS = (Right("create", SIGNING_REQUESTS), Right("get", SIGNING_REQUESTS))
 
 
 async def issuer_rights(site: Installation) -> list[Finding]:
-    needed = dict.fromkeys(await _needed(site))
-    missing = [right for right in needed if not await is_granted(site.api, right, site.account)]
+    missing = await site.missing_rights(site.api, site.account.username)
     findings = []
     if verbs := [right.verb for right in missing if right.resource == SIGNERS]:
         cause = f"the issuer's role lacks {some(verbs)} for its signer name, {site.signer_name}"
@@ -34,22 +26,6 @@ async def issuer_rights(site: Installation) -> list[Finding]:
     if others := [str(right) for right in missing if right.resource != SIGNERS]:
         findings.append(problem(f"the issuer lacks {some(others)}", APPLY))
     return findings or [ok(f"the issuer has the rights that it needs for {site.signer_name}")]
-
-
-async def _needed(site: Installation) -> list[Right]:
-    api, home = site.api, site.state_namespace
-    rights = csr_rights(site.signer_name)
-    if site.follows_git:
-        rights += record_in(api, home).rights
-    if site.publishes:
-        rights += roots_record(api, home).rights
-    if site.publish_bundle:
-        rights += [*NAMESPACE_RIGHTS, *copies.config_maps(site.publish_bundle, home).rights]
-    if site.pod_certificates and (requests := await first_served(api, POD_REQUESTS)):
-        rights += pod_rights(requests, site.signer_name)
-    if site.pod_certificates and (bundles := await first_served(api, copies.TRUST_BUNDLES)):
-        rights += copies.trust_bundle(bundles, site.signer_name, home).rights
-    return rights
 
 
 async def accounts(site: Installation) -> list[Finding]:
@@ -64,8 +40,8 @@ async def accounts(site: Installation) -> list[Finding]:
 
     async def check() -> None:
         for account in waiting:
-            who = account.namespace, account.name
-            if not all([await is_granted(site.api, right, who) for right in _WORKLOAD_RIGHTS]):
+            who = account.username
+            if not all([await is_granted(site.api, right, who) for right in AGENT_RIGHTS]):
                 unable.append(account)
 
     async with trio.open_nursery() as nursery:

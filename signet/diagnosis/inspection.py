@@ -16,14 +16,14 @@ from signet.errors import SignetError, printable
 from signet.pki import leaf as leaves
 from signet.pki import pem
 from signet.pki.authority import check_root, dates, extension, is_in_date, short_name
-from signet.pki.bundle import Bundle, is_authority
+from signet.pki.bundle import BUNDLE_KEY, Bundle, is_authority
 from signet.pki.names import SpiffeId
 from signet.pki.pkcs10 import Pkcs10
 from signet.pki.refusal import Refusal
 from signet.runtime import files
 from signet.runtime.clock import timestamp
 
-_BUNDLE_NAMES = ("ca-bundle.pem", ca_files.BUNDLE)
+_BUNDLE_NAMES = (BUNDLE_KEY, ca_files.BUNDLE)
 
 
 @attrs.define

@@ -8,8 +8,10 @@ from typing import Any, Self
 import attrs
 
 from signet.errors import SettingError
+from signet.issuer.rights import Remit
 from signet.kube.api import Api
 from signet.kube.resources import CONFIG_MAPS, Json, Resource
+from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
 from signet.policy.state import State, read_state
 
@@ -22,17 +24,12 @@ SettingsParser = Callable[[list[str], dict[str, str]], Mapping[str, Any]]
 
 
 @attrs.frozen(kw_only=True)
-class Installation:
+class Installation(Remit):
     api: Api
     now: datetime
     namespace: str
     deployment: Json
     container: str
-    signer_name: str
-    state_namespace: str
-    publish_bundle: str | None
-    pod_certificates: bool
-    follows_git: bool
     policy: State | None
     allowlist: Allowlist | None
 
@@ -75,13 +72,9 @@ class Installation:
         )
 
     @property
-    def account(self) -> tuple[str, str]:
+    def account(self) -> Account:
         pod = self.deployment["spec"]["template"]["spec"]
-        return self.namespace, pod.get("serviceAccountName", "default")
-
-    @property
-    def publishes(self) -> bool:
-        return bool(self.publish_bundle or self.pod_certificates)
+        return Account(self.namespace, pod.get("serviceAccountName", "default"))
 
     @property
     def logs(self) -> str:

@@ -8,15 +8,14 @@ from signet.diagnosis.finding import Finding, not_served, ok, problem, some, spa
 from signet.diagnosis.installation import ROTATE, Installation
 from signet.errors import about
 from signet.issuer import copies
-from signet.issuer.namespaces import active_name
-from signet.issuer.publisher import holds_other_roots
+from signet.issuer.namespaces import active_name, wanted_among
 from signet.issuer.roots import roots_record
 from signet.issuer.signer import WARNING_AHEAD
 from signet.kube.discovery import first_served
 from signet.kube.listing import list_all
 from signet.kube.resources import CONFIG_MAPS, NAMESPACES
 from signet.pki.authority import short_name
-from signet.pki.bundle import Bundle
+from signet.pki.bundle import BUNDLE_KEY, BUNDLE_NAME, Bundle
 from signet.runtime.clock import timestamp
 
 
@@ -33,7 +32,9 @@ async def roots(site: Installation) -> list[Finding]:
     findings = [_expiry(lasting.name, lasting.expires, site.now), *_stages(site, history)]
     if site.publish_bundle:
         kind = copies.config_maps(site.publish_bundle, site.state_namespace)
-        findings += await _lagging(site, history, kind, await _namespaces(site))
+        existing = map(active_name, await list_all(site.api, NAMESPACES))
+        wanted = wanted_among(existing, site.state_namespace, site.allowlist)
+        findings += await _lagging(site, history, kind, wanted)
     if site.pod_certificates:
         if served := await first_served(site.api, copies.TRUST_BUNDLES):
             kind = copies.trust_bundle(served, site.signer_name, site.state_namespace)
@@ -45,15 +46,14 @@ async def roots(site: Installation) -> list[Finding]:
 
 async def _from_hand_made_bundle(site: Installation) -> list[Finding]:
     """The CA's certificate shares a Secret with its key, so that is not read."""
-    name = "interlink-trust-bundle"
-    if not (item := await site.api.find(CONFIG_MAPS.within(site.namespace).path(name))):
+    if not (item := await site.api.find(CONFIG_MAPS.within(site.namespace).path(BUNDLE_NAME))):
         return [warning("the CA's expiry cannot be seen from here", "signet inspect kustomize/ca")]
-    with about(f"ConfigMap {name}"):
-        bundle = Bundle.parse(item.get("data", {}).get(copies.BUNDLE_KEY, "").encode())
+    with about(f"ConfigMap {BUNDLE_NAME}"):
+        bundle = Bundle.parse(item.get("data", {}).get(BUNDLE_KEY, "").encode())
     newest = max(bundle.roots, key=lambda root: root.not_valid_after_utc)
     findings = [_expiry(short_name(newest), newest.not_valid_after_utc, site.now)]
     if stale := [short_name(root) for root in bundle.out_of_date(site.now) if root != newest]:
-        remedy = f"kubectl --namespace {site.namespace} edit configmap {name}"
+        remedy = f"kubectl --namespace {site.namespace} edit configmap {BUNDLE_NAME}"
         findings.append(warning(f"out of date, and best taken out: {some(stale)}", remedy))
     return findings
 
@@ -88,12 +88,6 @@ def _stages(site: Installation, history: History) -> Iterable[Finding]:
         )
 
 
-async def _namespaces(site: Installation) -> set[str | None]:
-    existing = {active_name(item) for item in await list_all(site.api, NAMESPACES)}
-    allowed = site.allowlist.namespaces if site.allowlist else frozenset()
-    return {site.state_namespace, *allowed & existing}
-
-
 async def _lagging(
     site: Installation, history: History, kind: copies.CopyKind, wanted: set[str | None]
 ) -> list[Finding]:
@@ -102,7 +96,7 @@ async def _lagging(
     findings, behind = [], []
     for place in wanted | {place for place, copy in found.items() if copy.is_ours}:
         copy = found.get(place)
-        if copy and not copy.is_ours and holds_other_roots(copy.text, history):
+        if copy and copy.is_anothers(history):
             scope = f"--namespace {place} " if place else ""
             remedy = f"kubectl {scope}delete {kind.resource.plural} {kind.name}"
             where = place or "the cluster"

@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from signet.enroll import bundle
+from signet.agent.requester import AGENT_RIGHTS
 from signet.errors import SignetError, printable
-from signet.kube.access import Right, is_granted
+from signet.kube.access import Right, groups_of, is_granted
 from signet.kube.api import Api, tolerating
 from signet.kube.listing import list_all
 from signet.kube.resources import (
@@ -12,16 +12,15 @@ from signet.kube.resources import (
     MANAGED_BY,
     NAMESPACES,
     RBAC,
-    SIGNING_REQUESTS,
     Json,
     Resource,
 )
+from signet.pki.bundle import BUNDLE_NAME
 from signet.pki.names import Account
 
 _ACCOUNTS = Resource("serviceaccounts")
 _LABELS = {MANAGED_BY: "signet"}
-_TO_ASK = (Right("create", SIGNING_REQUESTS), Right("get", SIGNING_REQUESTS))
-_NEEDED = (*_TO_ASK, Right("get", CONFIG_MAPS, bundle.NAME))
+_NEEDED = (*AGENT_RIGHTS, Right("get", CONFIG_MAPS, BUNDLE_NAME))
 
 
 async def prepare(api: Api, account: Account, issuer_namespace: str) -> None:
@@ -35,8 +34,8 @@ async def prepare(api: Api, account: Account, issuer_namespace: str) -> None:
         metadata = {"name": account.name, "labels": _LABELS}
         await api.create(_ACCOUNTS.within(account.namespace).path(), {"metadata": metadata})
     maps = CONFIG_MAPS.within(issuer_namespace)
-    for rights in (_TO_ASK, (Right("get", maps, bundle.NAME),)):
-        held = [await is_granted(api, r, (account.namespace, account.name)) for r in rights]
+    for rights in (AGENT_RIGHTS, (Right("get", maps, BUNDLE_NAME),)):
+        held = [await is_granted(api, r, account.username) for r in rights]
         if not all(held):
             await _grant(api, account, rights)
 
@@ -77,14 +76,13 @@ async def other_rights(api: Api, account: Account) -> list[str]:
 
 
 async def _bindings_of(api: Api, account: Account) -> AsyncIterator[Json]:
-    groups = ("authenticated", "serviceaccounts", f"serviceaccounts:{account.namespace}")
     for kind in ("ClusterRoleBinding", "RoleBinding"):
         for binding in await list_all(api, _rbac(kind, None)):
             metadata = binding["metadata"]
             ours = {("User", account.username), ("ServiceAccount", str(account))}
             # What Kubernetes itself gives to every account, such as discovery, is no news.
             if "kubernetes.io/bootstrapping" not in metadata.get("labels", {}):
-                ours |= {("Group", f"system:{group}") for group in groups}
+                ours |= {("Group", group) for group in groups_of(account.username)}
             if any(_subject(s, metadata) in ours for s in binding.get("subjects") or ()):
                 yield binding
 

@@ -12,7 +12,7 @@ from signet.kube.cluster import server_url
 from signet.pki import names
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.pki.names import Account, SpiffeId
-from signet.runtime import files
+from signet.runtime import files, toml
 
 _MAX_SECONDS = 2**31 - 1
 
@@ -53,7 +53,7 @@ class Assignment:
     def read(cls, path: Path) -> Self:
         text = files.read(path, documents.MAX_BYTES)
         with about(path):
-            table = documents.toml_table(text)
+            table = toml.load(text, 'write each line as key = "value"')
             trimmed = {k: v.strip() if isinstance(v, str) else v for k, v in table.items()}
             return documents.structure({k: v for k, v in trimmed.items() if v != ""}, cls)
 

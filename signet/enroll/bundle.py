@@ -10,11 +10,10 @@ from signet.errors import SignetError, about
 from signet.kube.api import Api, ApiError
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki import pem
-from signet.pki.bundle import Bundle
+from signet.pki.bundle import BUNDLE_KEY, BUNDLE_NAME, Bundle
 from signet.runtime import clock, files
 from signet.runtime.trouble import Trouble
 
-NAME, KEY = "interlink-trust-bundle", "ca-bundle.pem"
 # A host has only `get`, so it polls.
 POLL_SECONDS = 5.0
 _REVOKED = (
@@ -25,14 +24,14 @@ _REVOKED = (
 
 async def published(api: Api, namespace: str) -> bytes:
     """The roots as PEM, of which at least one is valid now."""
-    item = await api.find(CONFIG_MAPS.within(namespace).path(NAME))
-    with about(f"ConfigMap {namespace}/{NAME}"):
+    item = await api.find(CONFIG_MAPS.within(namespace).path(BUNDLE_NAME))
+    with about(f"ConfigMap {namespace}/{BUNDLE_NAME}"):
         if not item:
             raise SignetError(
-                f"not found; run the issuer with --publish-bundle {NAME}, and enrol with"
+                f"not found; run the issuer with --publish-bundle {BUNDLE_NAME}, and enrol with"
                 " --state-namespace set to its namespace"
             )
-        return _usable(item.get("data", {}).get(KEY, "").encode())
+        return _usable(item.get("data", {}).get(BUNDLE_KEY, "").encode())
 
 
 async def keep_copy(

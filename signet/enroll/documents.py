@@ -1,7 +1,6 @@
-"""JSON and TOML, read strictly into frozen types. No error repeats a value: it may be a token."""
+"""Documents, read strictly into frozen types. No error repeats a value: it may be a token."""
 
 import json
-import tomllib
 from typing import Any, TypeVar
 
 import cattrs
@@ -42,15 +41,6 @@ def json_object(text: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise SettingError("is not a JSON object")
     return document
-
-
-def toml_table(text: bytes) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise SettingError("is not UTF-8 text; save it as that") from None
-    except (ValueError, RecursionError) as error:
-        raise SettingError(f'is not TOML: {error}; write each line as key = "value"') from None
 
 
 def structure(document: dict[str, Any], kind: type[T]) -> T:

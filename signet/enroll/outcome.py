@@ -5,7 +5,7 @@ from cryptography import x509
 
 from signet.enroll.protocol import ID_LABEL
 from signet.enroll.tokens import HostToken, enrolled
-from signet.errors import SignetError, printable
+from signet.errors import SignetError
 from signet.kube.api import Api
 from signet.kube.csr import SigningRequest
 from signet.kube.listing import list_all
@@ -52,10 +52,9 @@ def leaf_of(csr: SigningRequest | None, name: str) -> x509.Certificate:
     """Raises unless the claimed host's request got a certificate."""
     if not csr:
         raise SignetError(f"{name} is claimed, but has made no request; see its agent's log")
-    if refusal := csr.refusal:
-        verdict = f"{refusal['type']} ({refusal.get('reason')}): {refusal.get('message')}"
+    if verdict := csr.why_refused():
         raise SignetError(
-            f"{name} is claimed, but its request was {printable(verdict)}; it keeps asking,"
+            f"{name} is claimed, but its request was {verdict}; it keeps asking,"
             f" so mend that, or run `signet host revoke {name}`"
         )
     if not csr.certificate:

@@ -11,7 +11,7 @@ from signet.errors import SettingError, about
 from signet.kube.cluster import Cluster, Credentials, server_url
 from signet.pki import names, pem
 from signet.pki.bundle import Bundle, is_authority
-from signet.runtime import files
+from signet.runtime import bearer
 
 PORT = 7443
 HELLO, CLAIM, STATUS, RESET = "/v1/hello", "/v1/claim", "/v1/status", "/v1/reset"
@@ -68,7 +68,7 @@ def _bundle(text: str) -> str:
 
 
 def _token(text: str) -> str:
-    return files.bearer_token(text, "the claim")
+    return bearer.checked(text, "the claim")
 
 
 @attrs.frozen(kw_only=True)

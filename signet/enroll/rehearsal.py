@@ -1,13 +1,12 @@
 """Learning whether a host would get a certificate, before it is claimed."""
 
 from datetime import timedelta
-from pathlib import Path
 
 import attrs
 import trio
 
 from signet.agent.requester import Requester
-from signet.agent.settings import Settings
+from signet.agent.settings import Order
 from signet.enroll import bundle
 from signet.enroll.protocol import Claim
 from signet.kube.api import Api, ApiError
@@ -28,19 +27,15 @@ async def rehearse(cluster: Cluster, claim: Claim, patience: float) -> None:
 
     assignment = claim.assignment
     lifetime = timedelta(seconds=assignment.expiration_seconds or 0)
-    settings = Settings(
+    order = Order(
         identity=assignment.identity,
         signer_name=str(assignment.signer_name),
         lifetime=lifetime,
         timeout_seconds=patience,
-        # Asking needs none of these.
-        lead=timedelta(),
-        bundle_file=Path(),
-        output_dir=Path(),
     )
     backoff, give_up = Backoff(first=0.02, cap=0.5), trio.current_time() + SETTLE_SECONDS
     async with Api(attrs.evolve(cluster, credentials=credentials)) as api:
-        requester = Requester(api, settings)
+        requester = Requester(api, order)
         while True:
             try:
                 roots = Bundle.parse(await bundle.published(api, claim.issuer_namespace))

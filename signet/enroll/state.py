@@ -1,6 +1,5 @@
 """What a host keeps on disk. It is claimed exactly while `claim.json` exists."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -65,14 +64,7 @@ class StateDirectory:
 
     def is_held(self) -> bool:
         with files.explained("open", self.path, "check --state-dir, and run this as root"):
-            descriptor = os.open(self.path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(descriptor)
-        return False
+            return files.is_locked(self.path)
 
     def is_claimed(self) -> bool:
         return os.path.lexists(self.path / _CLAIM)

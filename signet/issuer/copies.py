@@ -4,10 +4,14 @@ from collections.abc import Callable
 
 import attrs
 
+from signet.ca.history import History
+from signet.errors import SignetError
 from signet.kube.access import Right
 from signet.kube.resources import CERTIFICATES, CONFIG_MAPS, MANAGED_BY, SIGNERS, Json, Resource
+from signet.pki import pem
+from signet.pki.authority import fingerprint
+from signet.pki.bundle import BUNDLE_KEY
 
-BUNDLE_KEY = "ca-bundle.pem"
 TRUST_BUNDLES = [
     Resource("clustertrustbundles", CERTIFICATES, v) for v in ("v1", "v1beta1", "v1alpha1")
 ]
@@ -20,6 +24,16 @@ class Copy:
     version: str
     text: str
     is_ours: bool
+
+    def is_anothers(self, history: History) -> bool:
+        """Someone else's, with roots that were never ours. It is not to be overwritten."""
+        if self.is_ours:
+            return False
+        try:
+            found = set(map(fingerprint, pem.certificates(self.text.encode())))
+        except SignetError:
+            return bool(self.text.strip())
+        return not found <= {root.fingerprint for root in history.roots}
 
 
 @attrs.frozen

@@ -1,7 +1,6 @@
 """Answers CertificateSigningRequests: one write to approve or deny, one for the certificate."""
 
 import base64
-from collections.abc import Iterable
 
 import attrs
 import trio
@@ -10,9 +9,8 @@ from signet.issuer.controller import Later, Seen
 from signet.issuer.desk import APPROVED_REASON, Desk, describe
 from signet.issuer.duty import Duty
 from signet.issuer.review import review_csr
-from signet.kube.access import Right
 from signet.kube.csr import SigningRequest
-from signet.kube.resources import SIGNERS, SIGNING_REQUESTS, Json
+from signet.kube.resources import SIGNING_REQUESTS, Json
 from signet.pki import pem
 from signet.pki.authority import BACKDATE
 from signet.pki.pkcs10 import MAX_REQUEST_BYTES
@@ -20,17 +18,6 @@ from signet.pki.refusal import Refusal
 
 # The replica that approved a request signs it. The others step in only after this long.
 PEER_GRACE_SECONDS = 0.75
-
-
-def csr_rights(signer_name: str) -> list[Right]:
-    return [
-        Right("list", SIGNING_REQUESTS),
-        Right("watch", SIGNING_REQUESTS),
-        Right("update", SIGNING_REQUESTS, subresource="approval"),
-        Right("update", SIGNING_REQUESTS, subresource="status"),
-        Right("approve", SIGNERS, signer_name),
-        Right("sign", SIGNERS, signer_name),
-    ]
 
 
 class SigningRequests(Duty):
@@ -43,9 +30,6 @@ class SigningRequests(Duty):
 
     def problem(self) -> str | None:
         return self._controller.watch.problem()
-
-    def rights(self) -> Iterable[Right]:
-        return csr_rights(self._desk.rules.signer_name)
 
     def _unanswered(self, item: Json) -> SigningRequest | None:
         if item.get("status", {}).get("certificate"):

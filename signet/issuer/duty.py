@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from prometheus_client.core import Metric
 
-from signet.kube.access import Right
 from signet.policy.allowlist import Allowlist
 from signet.runtime.changes import Cell
 
@@ -17,10 +16,6 @@ class Duty:
 
     def problem(self) -> str | None:
         return None
-
-    def rights(self) -> Iterable[Right]:
-        """What this duty needs of RBAC."""
-        return ()
 
     def metrics(self) -> Iterable[Metric]:
         return ()

@@ -14,7 +14,6 @@ from prometheus_client.core import InfoMetricFamily, Metric
 
 from signet.errors import SignetError
 from signet.issuer.duty import AllowlistSource
-from signet.kube.access import Right
 from signet.kube.api import Api, ApiError
 from signet.pki.names import Account
 from signet.policy import remote
@@ -68,9 +67,6 @@ class GitPolicy(AllowlistSource):
             return None
         causes = (self._objection.cause, self._failure.cause or self._refusal.cause)
         return f"no policy: {'; '.join(filter(None, causes)) or 'still fetching'}"
-
-    def rights(self) -> Iterable[Right]:
-        return self._ledger.record.rights
 
     def metrics(self) -> Iterable[Metric]:
         revision = self._in_force.revision.commit if self._in_force else ""

@@ -3,19 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from signet.issuer.duty import Duty
-from signet.kube.access import Right
 from signet.kube.api import Api
 from signet.kube.resources import NAMESPACES, Json
 from signet.kube.watch import Watch
 from signet.policy.allowlist import Allowlist
 from signet.runtime.changes import Cell
 
-NAMESPACE_RIGHTS = (Right("list", NAMESPACES), Right("watch", NAMESPACES))
-
 
 class Namespaces(Duty):
-    """The issuer's own, and each that exists and has an allowed account."""
-
     def __init__(self, api: Api, home: str, allowlist: Cell[Allowlist | None]) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self._home = home
@@ -24,17 +19,20 @@ class Namespaces(Duty):
         allowlist.follow(self._changed)
 
     def wanted(self) -> set[str | None]:
-        allowed = self._allowlist.value.namespaces if self._allowlist.value else frozenset()
-        return {self._home, *allowed.intersection(self._watch.items.values())}
+        return wanted_among(self._watch.items.values(), self._home, self._allowlist.value)
 
     async def run(self) -> None:
         await self._watch.run()
 
-    def rights(self) -> Iterable[Right]:
-        return NAMESPACE_RIGHTS
-
     def _changed(self, *_: object) -> None:
         self.on_change()
+
+
+def wanted_among(
+    existing: Iterable[str | None], home: str, allowlist: Allowlist | None
+) -> set[str | None]:
+    """The issuer's own, and each that exists and has an allowed account."""
+    return {home, *(allowlist.namespaces.intersection(existing) if allowlist else ())}
 
 
 def active_name(namespace: Json) -> str | None:

@@ -1,7 +1,6 @@
 """Answers PodCertificateRequests, in one write. A refusal is final for the pod, so it is slow."""
 
 import random
-from collections.abc import Iterable
 from datetime import timedelta
 
 import trio
@@ -12,9 +11,8 @@ from signet.issuer.controller import Later, Seen
 from signet.issuer.desk import APPROVED_REASON, Desk, describe
 from signet.issuer.duty import Duty
 from signet.issuer.review import review_pod
-from signet.kube.access import Right
 from signet.kube.pod_request import PodRequest, verdict_of
-from signet.kube.resources import SIGNERS, Json, Resource
+from signet.kube.resources import Json, Resource
 from signet.pki import pem
 from signet.pki.refusal import Reason, Refusal
 from signet.runtime import log
@@ -24,15 +22,6 @@ from signet.runtime.clock import timestamp
 # slow peer, and three for a slow issuer.
 BACKDATE = timedelta(minutes=2)
 ALLOWLIST_GRACE_SECONDS = 120
-
-
-def pod_rights(resource: Resource, signer_name: str) -> list[Right]:
-    return [
-        Right("list", resource),
-        Right("watch", resource),
-        Right("update", resource, subresource="status"),
-        Right("sign", SIGNERS, signer_name),
-    ]
 
 
 def refresh_after(lifetime: timedelta, jitter: float) -> timedelta:
@@ -54,9 +43,6 @@ class PodRequests(Duty):
 
     def problem(self) -> str | None:
         return self._controller.watch.problem()
-
-    def rights(self) -> Iterable[Right]:
-        return pod_rights(self._resource, self._desk.rules.signer_name)
 
     def _unanswered(self, item: Json) -> PodRequest | None:
         is_ours = item["spec"]["signerName"] == self._desk.rules.signer_name

@@ -1,7 +1,7 @@
 """Keeps every copy of the trust bundle equal to what the record says. Copies are never input."""
 
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import trio
 
@@ -10,12 +10,9 @@ from signet.errors import SignetError
 from signet.issuer.copies import Copy, CopyKind
 from signet.issuer.duty import Duty
 from signet.issuer.roots import Roots
-from signet.kube.access import Right
 from signet.kube.api import NO_ANSWER, Api, ApiError
 from signet.kube.resources import Json
 from signet.kube.watch import Watch
-from signet.pki import pem
-from signet.pki.authority import fingerprint
 from signet.runtime import log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
@@ -49,9 +46,6 @@ class Publisher(Duty):
     def has_delivered(self, history: History) -> bool:
         """Whether this bundle is in every copy that we are allowed to write."""
         return self._delivered == history.bundle
-
-    def rights(self) -> Iterable[Right]:
-        return self._kind.rights
 
     async def run(self) -> None:
         backoff, trouble = Backoff(), Trouble("cannot publish", kind=self._kind.kind)
@@ -97,7 +91,7 @@ class Publisher(Duty):
             if copy and copy.is_ours and copy.text == bundle:
                 current += 1
                 self._troubles.pop(place, None)
-            elif copy and place not in owned and holds_other_roots(copy.text, history):
+            elif copy and place not in owned and copy.is_anothers(history):
                 self._report(place, "it is not ours and holds other roots; delete it to get ours")
             else:
                 outdated.append(place)
@@ -136,11 +130,3 @@ class Publisher(Duty):
     def _report(self, place: Place, cause: object) -> None:
         where = Trouble("bundle not published", name=self._kind.name, namespace=place)
         self._troubles.setdefault(place, where).report(cause)
-
-
-def holds_other_roots(text: str, history: History) -> bool:
-    try:
-        found = set(map(fingerprint, pem.certificates(text.encode())))
-    except SignetError:
-        return bool(text.strip())
-    return not found <= {root.fingerprint for root in history.roots}

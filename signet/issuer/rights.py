@@ -1,27 +1,74 @@
-"""Checks the issuer's own rights, so that a wrong role shows before a request depends on it."""
+"""The rights that the issuer needs. It checks them, so that a wrong role shows at once."""
 
-from collections.abc import Callable, Iterable
-
+import attrs
 import trio
 
 from signet.errors import SignetError
+from signet.issuer import copies
 from signet.issuer.duty import Duty
+from signet.issuer.roots import roots_record
 from signet.kube.access import Right, is_granted
 from signet.kube.api import Api
+from signet.kube.discovery import first_served
+from signet.kube.pod_request import POD_REQUESTS
+from signet.kube.resources import NAMESPACES, SIGNERS, SIGNING_REQUESTS, Resource
+from signet.policy.state import record_in
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
 from signet.runtime.trouble import Trouble
 
 
+@attrs.frozen(kw_only=True)
+class Remit:
+    """What an issuer is set to do, as far as that takes rights."""
+
+    signer_name: str
+    state_namespace: str
+    follows_git: bool
+    publish_bundle: str | None
+    pod_certificates: bool
+
+    @property
+    def publishes(self) -> bool:
+        return bool(self.publish_bundle or self.pod_certificates)
+
+    async def missing_rights(self, api: Api, account: str | None = None) -> list[Right]:
+        """Our own, or those of the service account that has this username."""
+        needed = dict.fromkeys(await self._needed(api))
+        return [right for right in needed if not await is_granted(api, right, account)]
+
+    async def _needed(self, api: Api) -> list[Right]:
+        signer, home = self.signer_name, self.state_namespace
+        rights = _to_follow(SIGNING_REQUESTS, "approval", "status")
+        rights += [Right("approve", SIGNERS, signer), Right("sign", SIGNERS, signer)]
+        if self.follows_git:
+            rights += record_in(api, home).rights
+        if self.publishes:
+            rights += roots_record(api, home).rights
+        if self.publish_bundle:
+            rights += _to_follow(NAMESPACES) + copies.config_maps(self.publish_bundle, home).rights
+        if self.pod_certificates and (requests := await first_served(api, POD_REQUESTS)):
+            rights += _to_follow(requests, "status")
+        if self.pod_certificates and (bundles := await first_served(api, copies.TRUST_BUNDLES)):
+            rights += copies.trust_bundle(bundles, signer, home).rights
+        return rights
+
+
+def _to_follow(resource: Resource, *subresources: str) -> list[Right]:
+    """To list and watch, and to write the given subresources."""
+    writes = (Right("update", resource, subresource=name) for name in subresources)
+    return [Right("list", resource), Right("watch", resource), *writes]
+
+
 class RightsCheck(Duty):
-    def __init__(self, api: Api, needed: Callable[[], Iterable[Right]]) -> None:
+    def __init__(self, api: Api, remit: Remit) -> None:
         self._api = api
-        self._needed = needed
+        self._remit = remit
         self._problem: str | None = "rights not yet checked"
         self._doubt = Bell()
 
     def doubt(self) -> None:
-        """A write was refused, or a duty has new needs: check again."""
+        """A write was refused, or the cluster serves another API: check again."""
         self._doubt.ring()
 
     def problem(self) -> str | None:
@@ -35,10 +82,7 @@ class RightsCheck(Duty):
             await self._doubt.wait()
 
     async def _check(self) -> None:
-        needed = dict.fromkeys(self._needed())
-        if missing := [str(right) for right in needed if not await is_granted(self._api, right)]:
-            self._problem = (
-                f"the issuer lacks {', '.join(missing)}; add that to its role (docs/deploy.md)"
-            )
+        if missing := ", ".join(map(str, await self._remit.missing_rights(self._api))):
+            self._problem = f"the issuer lacks {missing}; add that to its role (docs/deploy.md)"
             raise SignetError(self._problem)
         self._problem = None

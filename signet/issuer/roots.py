@@ -1,6 +1,6 @@
 """The record that replicas share: which roots are published, and which one signs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import attrs
 import trio
@@ -10,7 +10,6 @@ from signet.ca.keyring import Keyring
 from signet.errors import SignetError, about
 from signet.issuer import ca_source
 from signet.issuer.duty import Duty
-from signet.kube.access import Right
 from signet.kube.api import Api, ApiError
 from signet.kube.record import Record, Stored
 from signet.pki.authority import Authority
@@ -57,9 +56,6 @@ class Roots(Duty):
         if self.signing.value:
             return None
         return self._watch.problem() or self.refusal.cause or self._trouble.cause
-
-    def rights(self) -> Iterable[Right]:
-        return self._record.rights
 
     async def is_current(self, history: History) -> bool:
         """Asks the API server, since our watch may lag."""

@@ -14,9 +14,10 @@ from signet.issuer.csr import SigningRequests
 from signet.issuer.desk import Desk
 from signet.issuer.distribution import Distribution
 from signet.issuer.duty import AllowlistSource, Duty
+from signet.issuer.git_policy import GitPolicy
 from signet.issuer.pods import PodRequests
 from signet.issuer.review import Rules
-from signet.issuer.rights import RightsCheck
+from signet.issuer.rights import Remit, RightsCheck
 from signet.issuer.roots import Roots, roots_record
 from signet.issuer.signer import Signer
 from signet.issuer.when_served import WhenServed
@@ -51,11 +52,18 @@ class Issuer:
         rules = settings.rules
         ca = CaSource(settings.read_ca, clock)
         allowlist = settings.allowlist_source(api)
-        rights = RightsCheck(api, lambda: (r for duty in self._duties for r in duty.rights()))
+        remit = Remit(
+            signer_name=rules.signer_name,
+            state_namespace=settings.state_namespace,
+            follows_git=isinstance(allowlist, GitPolicy),
+            publish_bundle=settings.publish_bundle,
+            pod_certificates=settings.pod_certificates,
+        )
+        rights = RightsCheck(api, remit)
         self._duties: list[Duty] = [ca, allowlist, rights]
 
         authority, self._refusals = ca.first, [ca.refusal]
-        if settings.publish_bundle or settings.pod_certificates:
+        if remit.publishes:
             home, overlap = settings.state_namespace, settings.rotation_overlap_seconds
             roots = Roots(
                 roots_record(api, home), ca.keyring, overlap, rules.max_ttl_seconds, clock

@@ -1,13 +1,12 @@
 """A duty for an API that a cluster may lack, gain, or move to a new version."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
 import trio
 
 from signet.issuer.duty import Duty
-from signet.kube.access import Right
 from signet.kube.api import Api
 from signet.kube.discovery import first_served
 from signet.kube.resources import Resource
@@ -38,9 +37,6 @@ class WhenServed(Duty, Generic[D]):
         if not self.is_known:
             return f"still looking for {self._versions[0].plural}"
         return self.duty.problem() if self.duty else None
-
-    def rights(self) -> Iterable[Right]:
-        return self.duty.rights() if self.duty else ()
 
     async def run(self) -> None:
         resource = await self._discover()

@@ -3,7 +3,7 @@
 import attrs
 
 from signet.kube.api import Api
-from signet.kube.resources import SIGNERS, Json, Resource
+from signet.kube.resources import SIGNERS, Resource
 
 _OWN = Resource("selfsubjectaccessreviews", "authorization.k8s.io")
 _OTHERS = Resource("subjectaccessreviews", "authorization.k8s.io")
@@ -23,11 +23,12 @@ class Right:
         return f"{self.verb} on {what}{which}{where}"
 
 
-async def is_granted(api: Api, right: Right, account: tuple[str, str] | None = None) -> bool:
-    """Whether we hold a right; or a service account, given as namespace and name."""
+async def is_granted(api: Api, right: Right, account: str | None = None) -> bool:
+    """Whether we hold a right; or a service account, given by its username."""
     names = [right.name]
     if right.resource == SIGNERS:
         names.append(f"{right.name.partition('/')[0]}/*")  # Admission honours this form too.
+    subject = {"user": account, "groups": groups_of(account)} if account else {}
     for name in names:
         attributes = {
             "verb": right.verb,
@@ -37,7 +38,7 @@ async def is_granted(api: Api, right: Right, account: tuple[str, str] | None = N
             "namespace": right.resource.namespace,
             "name": name,
         }
-        question = {"resourceAttributes": attributes} | (_subject(*account) if account else {})
+        question = {"resourceAttributes": attributes} | subject
         answer = await api.create((_OTHERS if account else _OWN).path(), {"spec": question})
         with api.reading():
             if answer["status"]["allowed"]:
@@ -45,12 +46,7 @@ async def is_granted(api: Api, right: Right, account: tuple[str, str] | None = N
     return False
 
 
-def _subject(namespace: str, name: str) -> Json:
-    return {
-        "user": f"system:serviceaccount:{namespace}:{name}",
-        "groups": [
-            "system:authenticated",
-            "system:serviceaccounts",
-            f"system:serviceaccounts:{namespace}",
-        ],
-    }
+def groups_of(service_account: str) -> list[str]:
+    """The groups that come with a service account's username."""
+    namespace = service_account.split(":")[2]
+    return ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]

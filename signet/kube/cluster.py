@@ -9,7 +9,7 @@ import httpx
 
 from signet.errors import SettingError, about
 from signet.kube.proxies import is_loopback
-from signet.runtime import files
+from signet.runtime import bearer, files
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -69,7 +69,7 @@ def _from_pod(host: str, port: str) -> Cluster:
 
     async def credentials() -> Credentials:
         authorities = files.read(SERVICE_ACCOUNT / "ca.crt")
-        return Credentials(authorities, files.read_token(SERVICE_ACCOUNT / "token"))
+        return Credentials(authorities, bearer.read(SERVICE_ACCOUNT / "token"))
 
     # An IPv6 host comes without brackets.
     return Cluster(

@@ -5,6 +5,7 @@ from typing import Self
 
 import attrs
 
+from signet.errors import printable
 from signet.kube.resources import Json, metadata_of
 
 _POD_NAME = "authentication.kubernetes.io/pod-name"
@@ -47,3 +48,9 @@ class SigningRequest:
     @property
     def refusal(self) -> Json | None:
         return self.condition("Denied", "Failed")
+
+    def why_refused(self) -> str | None:
+        if not (refusal := self.refusal):
+            return None
+        reason, message = refusal.get("reason", "no reason"), refusal.get("message", "")
+        return printable(f"{refusal['type']} ({reason}): {message.removeprefix(f'{reason}: ')}")

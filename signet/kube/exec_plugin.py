@@ -15,7 +15,7 @@ import trio
 from signet.errors import SettingError, SignetError
 from signet.kube.cluster import Credentials
 from signet.kube.resources import Json
-from signet.runtime import clock, files
+from signet.runtime import bearer, clock
 
 DEADLINE_SECONDS = 60
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
@@ -77,7 +77,7 @@ def _credentials(status: Json, authorities: bytes | None, source: str) -> Creden
     if expiry := status.get("expirationTimestamp"):
         good_for = (datetime.fromisoformat(expiry) - clock.now()).total_seconds()
     if token := status.get("token"):
-        return Credentials(authorities, files.bearer_token(token, source), None, good_for)
+        return Credentials(authorities, bearer.checked(token, source), None, good_for)
     pair = f"{status['clientKeyData']}\n{status['clientCertificateData']}"
     return Credentials(authorities, None, pair.encode(), good_for)
 

@@ -11,7 +11,7 @@ from signet.errors import SettingError, about, printable
 from signet.kube.cluster import Cluster, Credentials, server_url
 from signet.kube.exec_plugin import ExecPlugin
 from signet.kube.resources import Json
-from signet.runtime import files
+from signet.runtime import bearer, files
 
 _UNSUPPORTED = ("auth-provider", "username", "as", "as-groups", "as-uid")
 
@@ -90,9 +90,9 @@ def _cluster(cluster: _Entry, user: _Entry) -> Cluster:
         pair = [user.content("client-key"), user.content("client-certificate")]
         token = None
         if path := user.text("tokenFile"):
-            token = files.read_token(user.directory / path, "the kubeconfig's tokenFile")
+            token = bearer.read(user.directory / path, "the kubeconfig's tokenFile")
         elif inline := user.text("token"):
-            token = files.bearer_token(inline, "the kubeconfig's token field")
+            token = bearer.checked(inline, "the kubeconfig's token field")
         if plugin and not token and not any(pair):
             return await plugin.run(cluster.fields, authorities)
         return Credentials(authorities, token, b"\n".join(filter(None, pair)))

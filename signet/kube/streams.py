@@ -8,9 +8,8 @@ from contextlib import suppress
 
 from signet.kube.resources import Json
 
-MAX_OBJECT_BYTES = (
-    16 * 2**20
-)  # etcd stores 1.5 MiB, and JSON's escapes can make that six times more.
+# etcd stores 1.5 MiB, and JSON's escapes can make that six times more.
+MAX_OBJECT_BYTES = 16 * 2**20
 
 
 class Lines:

@@ -10,6 +10,9 @@ from signet.errors import SignetError
 from signet.pki import pem
 from signet.pki.authority import dates, extension, is_in_date, is_signed_by
 
+# The ConfigMap in which the shipped manifests, and hosts, look for the bundle.
+BUNDLE_NAME, BUNDLE_KEY = "interlink-trust-bundle", "ca-bundle.pem"
+
 
 class UntrustedError(SignetError):
     """No root in the bundle vouches for the leaf."""

@@ -1,13 +1,12 @@
 """The policy file, signet.toml. Pure: bytes in, an allowlist out."""
 
 import re
-import tomllib
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from signet.errors import SignetError, printable
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist, Entry, entry
+from signet.runtime import toml
 
 MAX_POLICY_BYTES = 768 * 1024  # Its entries must fit a ConfigMap.
 _FIELDS = ("namespace", "service_account")
@@ -26,18 +25,12 @@ _CONTROLS = {
 }
 
 _ENTRY_HEADER = re.compile(r"[ \t]*\[\[[ \t]*allow[ \t]*\]\]")
-# tomllib needs time and memory quadratic in the parts of a dotted key.
-_DEEP_KEY = re.compile(
-    r"""(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){8}""",
-    re.MULTILINE,
-)
-_TOO_DEEP = f"it is nested too deeply; each entry is just {_EXAMPLE}"
 
 
 def parse(content: bytes, issuer: Account, issuer_namespaces: Collection[str] = ()) -> Allowlist:
     """`issuer` is the issuer's own service account, which no entry may cover."""
-    text = _decode(content)
-    document = _load(text)
+    check_size(len(content))
+    document = toml.load(content, f"each entry is just {_EXAMPLE}")
     _check_keys(document, ("allow",))
     if "allow" not in document:
         raise SignetError(f"it is empty; add {_EXAMPLE}, or write `allow = []` to allow nobody")
@@ -49,33 +42,13 @@ def parse(content: bytes, issuer: Account, issuer_namespaces: Collection[str] = 
         try:
             entries.append(_entry(table, issuer, closed))
         except SignetError as error:
-            raise SignetError(f"{_place(text, index, len(tables))}: {error}") from None
+            raise SignetError(f"{_place(content, index, len(tables))}: {error}") from None
     return Allowlist.of(entries)
 
 
 def check_size(size: int) -> None:
     if size > MAX_POLICY_BYTES:
         raise SignetError('it is larger than 768 KiB; cover whole namespaces with "*"')
-
-
-def _decode(content: bytes) -> str:
-    check_size(len(content))
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise SignetError(f"line {line} is not UTF-8; save the file as UTF-8") from None
-
-
-def _load(text: str) -> dict[str, Any]:
-    if _DEEP_KEY.search(text):
-        raise SignetError(_TOO_DEEP)
-    try:
-        return tomllib.loads(text)
-    except RecursionError:
-        raise SignetError(_TOO_DEEP) from None
-    except ValueError as error:
-        raise SignetError(f"it is not TOML: {printable(str(error), 200)}") from None
 
 
 def _entry(table: object, issuer: Account, issuer_namespaces: Collection[str]) -> Entry:
@@ -107,7 +80,8 @@ def _check_keys(keys: Iterable[str], known: tuple[str, ...]) -> None:
         )
 
 
-def _place(text: str, index: int, count: int) -> str:
+def _place(content: bytes, index: int, count: int) -> str:
     """tomllib keeps no positions, but entries that have headers can be counted."""
-    lines = [n for n, line in enumerate(text.split("\n"), 1) if _ENTRY_HEADER.match(line)]
+    numbered = enumerate(content.decode("utf-8-sig").split("\n"), 1)
+    lines = [n for n, line in numbered if _ENTRY_HEADER.match(line)]
     return f"entry {index + 1}" + (f" (line {lines[index]})" if len(lines) == count else "")

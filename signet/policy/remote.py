@@ -10,7 +10,7 @@ from signet.errors import SignetError, printable
 from signet.kube.proxies import proxy_for
 from signet.policy.source import Source
 from signet.policy.workshop import Workshop, require, tidy
-from signet.runtime import files
+from signet.runtime import bearer, files
 
 # GitHub asks for this user name beside a token, and GitLab takes any.
 _TOKEN_USER = "x-access-token"
@@ -67,7 +67,7 @@ def _over_https(source: Source, workshop: Workshop) -> Access:
         config["http.sslCAInfo"] = "authorities"
     if not source.credential:
         return Access(config)
-    user, _, token = files.read_token(source.credential).rpartition(":")
+    user, _, token = bearer.read(source.credential).rpartition(":")
     basic = base64.b64encode(f"{user or _TOKEN_USER}:{token}".encode()).decode()
     return Access(config | {"http.extraHeader": f"Authorization: Basic {basic}"}, (basic, token))
 

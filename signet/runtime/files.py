@@ -1,4 +1,4 @@
-"""Bounded reads, and writes that have their final mode and survive a crash."""
+"""Bounded reads, locks, and writes that have their final mode and survive a crash."""
 
 import fcntl
 import os
@@ -42,23 +42,6 @@ def parse(path: Path, parser: Callable[[bytes], T]) -> T:
     content = read(path)
     with about(path):
         return parser(content)
-
-
-def read_token(path: Path, setting: str | None = None, holds: str = "token") -> str:
-    """If `setting` is given, errors name it instead: someone may have set it to the secret."""
-    with (
-        explained("read", setting or path, "it must name a readable file"),
-        path.open("rb") as file,
-    ):
-        content = file.read(MAX_FILE_BYTES)
-    return bearer_token(content.decode("utf-8-sig", "replace"), path, holds)
-
-
-def bearer_token(text: str, source: object, holds: str = "token") -> str:
-    """Check that a token can go into a header, without ever repeating it."""
-    if not re.fullmatch("[ -~]{1,65536}", token := text.strip()):
-        raise SignetError(f"{source} does not hold a {holds}; it must be one line of ASCII text")
-    return token
 
 
 def path_from(text: str) -> Path:
@@ -112,11 +95,8 @@ def make_directory(path: Path, mode: int = 0o755) -> None:
 
 
 def sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with _opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
@@ -125,12 +105,29 @@ def locked(directory: Path, rival: str, mode: int = 0o755) -> Iterator[None]:
     with ExitStack() as held:
         with writing(directory):
             make_directory(directory, mode)
-            descriptor = os.open(directory, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not _lock(held.enter_context(_opened(directory)), fcntl.LOCK_EX):
                 raise SignetError(
                     f"{rival} is using {directory}; stop it, or choose another directory"
-                ) from None
+                )
         yield
+
+
+def is_locked(directory: Path) -> bool:
+    with _opened(directory) as descriptor:
+        return not _lock(descriptor, fcntl.LOCK_SH)
+
+
+def _lock(descriptor: int, kind: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+@contextmanager
+def _opened(directory: Path) -> Iterator[int]:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

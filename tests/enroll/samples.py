@@ -1,8 +1,8 @@
 """A good host.toml and a good claim, which need no cluster."""
 
-import trustme
+import tomllib
 
-from signet.enroll import documents
+import trustme
 
 TOML = """\
 name = "db-01"
@@ -10,7 +10,7 @@ trust_domain = "example.com"
 namespace = "workloads"
 service_account = "database"
 """
-FIELDS = documents.toml_table(TOML.encode())
+FIELDS = tomllib.loads(TOML)
 CA = trustme.CA()
 CA_PEM = CA.cert_pem.bytes().decode()
 LEAF_PEM = CA.issue_cert("a.example").cert_chain_pems[0].bytes().decode()

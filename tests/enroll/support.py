@@ -15,13 +15,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from lab.processes import wait_until
 from signet.agent.settings import Settings
-from signet.enroll import bundle, host
+from signet.enroll import host
 from signet.enroll.client import Endpoint, HostClient
 from signet.enroll.code import PairingCode
 from signet.enroll.protocol import Envelope
 from signet.enroll.settings import HostSettings
 from signet.pki import pem
 from signet.pki.authority import Authority
+from signet.pki.bundle import BUNDLE_KEY, BUNDLE_NAME
 from signet.runtime import clock
 from signet.runtime.address import Address
 from tests.support import ANY_PORT
@@ -73,11 +74,11 @@ def make_host(machine, **changes):
 
 
 def bundle_path(site):
-    return f"/api/v1/namespaces/{site.home}/configmaps/{bundle.NAME}"
+    return f"/api/v1/namespaces/{site.home}/configmaps/{BUNDLE_NAME}"
 
 
 def publish(site, text):
-    content = {"metadata": {"name": bundle.NAME}, "data": {bundle.KEY: text}}
+    content = {"metadata": {"name": BUNDLE_NAME}, "data": {BUNDLE_KEY: text}}
     site.plane.create(bundle_path(site).rpartition("/")[0], content)
     site.plane.admin.put(bundle_path(site), json=content).raise_for_status()
 
@@ -163,7 +164,7 @@ def mutual_tls(machine, listener=None):
 
     site = machine.site
     published = machine.directory / "as-a-pod-mounts-it.pem"
-    published.write_text(site.plane.admin.get(bundle_path(site)).json()["data"][bundle.KEY])
+    published.write_text(site.plane.admin.get(bundle_path(site)).json()["data"][BUNDLE_KEY])
     with listener or socket.create_server(("127.0.0.1", 0)) as port, ThreadPoolExecutor() as pool:
         call = socket.create_connection(port.getsockname())
         seen = pool.submit(greet, call, ssl.PROTOCOL_TLS_CLIENT, site.output_dir(), published)

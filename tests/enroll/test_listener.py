@@ -242,7 +242,7 @@ async def test_an_empty_list_of_keys_trusts_no_host():
 
 
 @pytest.mark.parametrize(
-    "answer", [b"SSH-2.0\r\n\r\n", b"HTTP/1.1 100 X\r\n\r\n", reply(200, "x" * 200_000)], ids=len
+    "answer", [b"SSH-2.0\r\n\r\n", b"HTTP/1.1 101 X\r\n\r\n", reply(200, "x" * 200_000)], ids=len
 )
 async def test_a_reply_that_makes_no_sense_leaves_the_outcome_in_doubt(answer):
     async with running(scripted_host, answer) as host:

@@ -163,7 +163,7 @@ async def test_an_odd_reply_becomes_one_line(plane, proxy, answer, status, said,
 async def test_anothers_rights_can_be_asked_about(site):
     async with admin_api(site.plane) as api:
         answers = [
-            await is_granted(api, Right(verb, SIGNING_REQUESTS), (site.namespace, "web"))
+            await is_granted(api, Right(verb, SIGNING_REQUESTS), site.identity().account.username)
             for verb in ("create", "list")
         ]
     assert answers == [True, False]

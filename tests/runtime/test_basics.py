@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.errors import SettingError, SignetError, printable
-from signet.runtime import files, lifecycle
+from signet.runtime import bearer, files, lifecycle
 from signet.runtime.address import Address
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
@@ -76,14 +76,14 @@ def test_a_file_past_the_limit_is_refused():
 @pytest.mark.parametrize("content", [b"s3cret", b"\xef\xbb\xbf s3cret\r\n\r\n"])
 def test_a_token_file_is_read_as_people_save_it(tmp_path, content):
     (tmp_path / "token").write_bytes(content)
-    assert files.read_token(tmp_path / "token") == "s3cret"
+    assert bearer.read(tmp_path / "token") == "s3cret"
 
 
 @pytest.mark.parametrize("content", [b"\n", b"s3cret\r\nX-Evil: 1", b"s3cret\xff"])
 def test_a_token_that_could_break_a_header_is_refused_unseen(tmp_path, content):
     (tmp_path / "token").write_bytes(content)
     with pytest.raises(SignetError, match="does not hold a token") as refused:
-        files.read_token(tmp_path / "token")
+        bearer.read(tmp_path / "token")
     assert "s3cret" not in str(refused.value)
 
 

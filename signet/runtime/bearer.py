@@ -1,0 +1,24 @@
+"""Tokens and PINs, checked without ever being repeated."""
+
+import re
+from pathlib import Path
+
+from signet.errors import SignetError
+from signet.runtime.files import MAX_FILE_BYTES, explained
+
+
+def read(path: Path, setting: str | None = None, holds: str = "token") -> str:
+    """If `setting` is given, errors name it instead: someone may have set it to the secret."""
+    with (
+        explained("read", setting or path, "it must name a readable file"),
+        path.open("rb") as file,
+    ):
+        content = file.read(MAX_FILE_BYTES)
+    return checked(content.decode("utf-8-sig", "replace"), path, holds)
+
+
+def checked(text: str, source: object, holds: str = "token") -> str:
+    """Check that a token can go into a header, without ever repeating it."""
+    if not re.fullmatch("[ -~]{1,65536}", token := text.strip()):
+        raise SignetError(f"{source} does not hold a {holds}; it must be one line of ASCII text")
+    return token
