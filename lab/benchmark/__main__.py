@@ -20,9 +20,7 @@ _POSITIVE = click.IntRange(min=1)
 @click.command(context_settings={"show_default": True})
 @click.option("--only", metavar="NAME,...", help=f"Some of: {', '.join(MEASURES)}.")
 @click.option("--rounds", "count", type=_POSITIVE, default=5, help="How often each trial runs.")
-@click.option(
-    "--long-rounds", type=_POSITIVE, default=1, help="The same, for large, idle and restart."
-)
+@click.option("--long-rounds", type=_POSITIVE, default=1, help="The same, for the slow trials.")
 @click.option(
     "--scale", type=click.FloatRange(0, min_open=True), default=1, help="Multiplies every size."
 )

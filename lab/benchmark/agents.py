@@ -2,19 +2,17 @@
 
 import secrets
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from datetime import datetime
 
 from lab import usage
 from lab.benchmark.bench import Bench, Figures
-from lab.processes import SIGNET, Process, clean_environment
+from lab.benchmark.commands import BARE_IMPORTS, run_ms
+from lab.processes import SIGNET, Process
 from lab.reload_listener import ReloadListener
 
 SLOW_POLL_SECONDS = 0.25
-BARE_IMPORTS = (sys.executable, "-c", "import trio, httpx, cryptography.x509")
 EVERY_SECOND = ("--expiration-seconds=600", "--renew-before-seconds=299")
 SETTLING_SECONDS = 2
 
@@ -34,9 +32,9 @@ def once(bench: Bench) -> Figures:
     bench.site.start_issuer()
     times: dict[str, list[float]] = {"imports": [], "kubeconfig": [], "pod": []}
     for _ in range(bench.sizes.starts):
-        times["imports"].append(_run_ms(BARE_IMPORTS))
-        times["kubeconfig"].append(_run_ms([*SIGNET, *_new_agent(bench, "--once")]))
-        times["pod"].append(_run_ms(_as_in_pod(bench, _new_agent(bench, "--once"))))
+        times["imports"].append(run_ms(BARE_IMPORTS))
+        times["kubeconfig"].append(run_ms([*SIGNET, *_new_agent(bench, "--once")]))
+        times["pod"].append(run_ms(_as_in_pod(bench, _new_agent(bench, "--once"))))
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
@@ -94,11 +92,3 @@ def _as_in_pod(bench: Bench, arguments: list[str]) -> list[str]:
 def _spawn(bench: Bench, command: list[str]) -> Process:
     bench.site.processes.append(agent := bench.plane.spawn("agent", *command))
     return agent
-
-
-def _run_ms(command: Sequence[str]) -> float:
-    started = time.monotonic()
-    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{command} failed: {done.stderr}")
-    return 1000 * (time.monotonic() - started)

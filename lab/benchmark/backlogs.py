@@ -51,8 +51,9 @@ def large(bench: Bench) -> Figures:
     """It takes minutes, in which the machine's speed drifts, so it has a yardstick of its own."""
     small = signet(bench)["rate"]
     bench.reset()
-    drain(Signet(bench), bench.sizes.large)  # These stay in the store, finished.
-    return drain(Signet(bench), bench.sizes.large) | {"small rate": small}
+    alone = drain(Signet(bench), bench.sizes.large)["rate"]  # These stay in the store, finished.
+    beside_finished = drain(Signet(bench), bench.sizes.large)
+    return beside_finished | {"small rate": small, "rate alone": alone}
 
 
 def stock_peer(bench: Bench) -> Figures:

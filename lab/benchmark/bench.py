@@ -27,11 +27,17 @@ class Sizes:
     backlog: int = 1500
     large: int = 15000
     flood: int = 5000
+    namespaces: int = 1000
+    roots: int = 1000
+    entries: int = 10000
+    commits: int = 10000
+    tags: int = 1000
     stock_sample: int = 40
     bursts: int = 10
     requests: int = 12
     renewals: int = 3
     starts: int = 3
+    load_seconds: int = 3
     idle_seconds: int = 60
     outage_seconds: int = 5
 

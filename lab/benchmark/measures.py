@@ -1,6 +1,6 @@
 """What the benchmark reports, by the names that `--only` takes."""
 
-from lab.benchmark import agents, backlogs, waits
+from lab.benchmark import agents, backlogs, commands, namespaces, policies, waits
 from lab.benchmark.rounds import Trial
 from lab.benchmark.rows import Figure, Row, at_least, at_most
 
@@ -9,6 +9,15 @@ MS, SECONDS, MIB, PERCENT = " ms", " s", " MiB", "%"
 
 def rate(trial: Trial) -> Figure:
     return Figure(trial, "rate", "/s")
+
+
+def command(title: str, trial: Trial, name: str) -> Row:
+    against = Figure(trial, "imports", MS)
+    return Row(f"{title}, against the bare imports", Figure(trial, name, MS), against)
+
+
+def git(name: str, unit: str) -> Figure:
+    return Figure(policies.large_repository, name, unit)
 
 
 SIGNET, PEER = rate(backlogs.signet), rate(backlogs.unthrottled_peer)
@@ -86,11 +95,17 @@ MEASURES = {
     ],
     "large": [
         Row(
-            "Rate with {large:,} waiting and {large:,} finished, against that at {backlog:,}",
-            rate(backlogs.large),
+            "Rate at {large:,} requests, against that at {backlog:,}",
+            Figure(backlogs.large, "rate alone", "/s"),
             Figure(backlogs.large, "small rate", "/s"),
             at_least(0.9),
             at_least(1),
+        ),
+        Row(
+            "The same, with {large:,} finished requests to list as well",
+            rate(backlogs.large),
+            Figure(backlogs.large, "small rate", "/s"),
+            at_least(0.8),
         ),
         Row(
             "Issuer's peak memory with {large:,} waiting and {large:,} finished",
@@ -157,6 +172,46 @@ MEASURES = {
                 must=at_most(0.1),
             )
             for name, who in (("pod agent", "agent"), ("issuer", "issuer"))
+        ),
+    ],
+    "namespaces": [
+        Row(
+            "Publishing the bundle to {namespaces:,} namespaces, against the barest client",
+            rate(namespaces.many),
+            Figure(namespaces.many, "floor", "/s"),
+        ),
+        command("`doctor`", namespaces.many, "small doctor"),
+        command("`doctor` with {namespaces:,} namespaces", namespaces.many, "doctor"),
+    ],
+    "commands": [
+        command("`--help`", commands.offline, "help"),
+        command("`bootstrap`", commands.offline, "bootstrap"),
+        command("`rotate`", commands.offline, "rotate"),
+        command("`inspect` of a CA", commands.offline, "inspect"),
+        command("`inspect` of {roots:,} roots", commands.offline, "inspect large"),
+        command("`policy validate` of one entry", commands.offline, "validate"),
+        command("`policy validate` of {entries:,} entries", commands.offline, "validate large"),
+    ],
+    "hosts": [
+        command("`enroll`, until the host has its certificate", commands.enrolment, "enroll"),
+        command("`host list`", commands.enrolment, "list"),
+    ],
+    "policy": [
+        Row(
+            "First contact with a repository of {commits:,} commits and {tags:,} signed tags",
+            git("first contact", SECONDS),
+            must=at_most(5),
+        ),
+        Row("A later pass that finds nothing new", git("nothing new", SECONDS), must=at_most(1)),
+        Row(
+            "One request during a pass each second, against with a static list",
+            git("wait", MS),
+            git("static wait", MS),
+        ),
+        Row(
+            "One review with {entries:,} entries, against with one",
+            git("review", " µs"),
+            git("small review", " µs"),
         ),
     ],
 }

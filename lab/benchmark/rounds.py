@@ -5,14 +5,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from lab.benchmark import agents, backlogs, waits
+from lab.benchmark import agents, backlogs, commands, namespaces, policies, waits
 from lab.benchmark.bench import Bench, Figures
 
 Trial = Callable[[Bench], Figures]
 Results = dict[Trial, list[Figures]]
 
-# These are slow. They come last, since they leave the API server swollen or cold.
-LONG: tuple[Trial, ...] = (agents.idle, backlogs.large, waits.after_restart)
+# These come last: they are slow, or leave the cluster busier, swollen or cold.
+LONG: tuple[Trial, ...] = (
+    agents.idle,
+    policies.large_repository,
+    commands.enrolment,
+    namespaces.many,
+    backlogs.large,
+    waits.after_restart,
+)
 
 
 def run(bench: Bench, trials: Sequence[Trial], rounds: int, long_rounds: int) -> Results:
