@@ -3,8 +3,6 @@
 import shlex
 from collections.abc import Iterable
 
-import trio
-
 from signet.agent.requester import AGENT_RIGHTS
 from signet.diagnosis.finding import Finding, ok, problem, some, warning
 from signet.diagnosis.installation import APPLY, Installation
@@ -13,8 +11,7 @@ from signet.kube.listing import list_all
 from signet.kube.pod_request import POD_REQUESTS
 from signet.kube.resources import CERTIFICATES, RBAC, SIGNERS, Json, Resource
 from signet.pki.names import Account
-
-AT_ONCE = 16
+from signet.runtime.tasks import map_concurrently
 
 
 async def issuer_rights(site: Installation) -> list[Finding]:
@@ -36,18 +33,11 @@ async def accounts(site: Installation) -> list[Finding]:
         for item in await list_all(site.api, Resource("serviceaccounts"))
     }
     allowed = sorted(filter(site.allowlist.allows, existing))
-    waiting, unable = iter(allowed), []
 
-    async def check() -> None:
-        for account in waiting:
-            who = account.username
-            if not all([await is_granted(site.api, right, who) for right in AGENT_RIGHTS]):
-                unable.append(account)
+    async def can_ask(account: Account) -> bool:
+        return all([await is_granted(site.api, right, account.username) for right in AGENT_RIGHTS])
 
-    async with trio.open_nursery() as nursery:
-        for _ in range(AT_ONCE):
-            nursery.start_soon(check)
-
+    unable = [name for name, can in (await map_concurrently(can_ask, allowed)).items() if not can]
     findings = [
         warning(
             f"{account} is allowed, but does not exist",

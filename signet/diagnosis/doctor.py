@@ -9,7 +9,6 @@ from signet.diagnosis.installation import APPLY, NAME, Installation, SettingsPar
 from signet.errors import SettingError, SignetError
 from signet.kube.api import Api, ApiError
 from signet.policy.source import Mode
-from signet.runtime.lifecycle import first_of
 
 
 async def examine(
@@ -28,10 +27,9 @@ async def examine(
     for subject, check in _CHECKS.items():
         try:
             report[subject] = await check(site)
-        except* SignetError as errors:
-            first = first_of(errors)
-            remedy = "kubectl auth can-i --list" if isinstance(first, ApiError) else site.logs
-            report[subject] = [problem(f"could not be checked: {first}", remedy)]
+        except SignetError as error:
+            remedy = "kubectl auth can-i --list" if isinstance(error, ApiError) else site.logs
+            report[subject] = [problem(f"could not be checked: {error}", remedy)]
     return {subject: findings for subject, findings in report.items() if findings}
 
 

@@ -16,6 +16,7 @@ from signet.kube.watch import Watch
 from signet.runtime import log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
+from signet.runtime.tasks import map_concurrently
 from signet.runtime.trouble import Trouble
 
 Place = str | None  # A namespace, or the cluster.
@@ -101,10 +102,10 @@ class Publisher(Duty):
         if outdated and not await self._roots.is_current(history):
             return False
         random.shuffle(outdated)
-        under_way = 0
-        for place in outdated:
-            under_way += await self._write(place, copies.get(place), bundle)
-        if current and not under_way and self._delivered != bundle:
+        under_way = await map_concurrently(
+            lambda place: self._write(place, copies.get(place), bundle), outdated
+        )
+        if current and not any(under_way.values()) and self._delivered != bundle:
             self._delivered = bundle
             self._roots.changed.ring()
         return not outdated

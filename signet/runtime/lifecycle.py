@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import trio
 
-from signet.errors import SignetError
 from signet.runtime import log
+from signet.runtime.tasks import first_failure
 
 T = TypeVar("T")
 
@@ -41,16 +41,6 @@ def _supervise(main: Callable[[], Awaitable[T]], *stops: int) -> list[T]:
                 await anext(signals)
                 nursery.cancel_scope.cancel()
 
-    try:
+    with first_failure():
         trio.run(race)
-    except BaseExceptionGroup as group:
-        if group.split((SignetError, KeyboardInterrupt))[1]:
-            raise  # A bug keeps its whole traceback.
-        raise first_of(group) from None
     return results
-
-
-def first_of(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
