@@ -136,6 +136,16 @@ async def test_a_denied_agent_backs_off_and_succeeds_once_allowed(site, log):
     )
 
 
+async def test_a_denial_cannot_steer_the_terminal(site, log):
+    async with agent_of(site):
+        await first_request(site)
+        [csr] = csrs_of(site)
+        denial = {"type": "Denied", "status": "True", "message": "no\x1b[2J\nway"}
+        approval = f"{csr_path(csr['metadata']['name'])}/approval"
+        merge(site.plane, approval, {"status": {"conditions": [denial]}})
+        assert (await log.wait_for("renewal failed"))["error"].endswith(r"no\x1b[2J\nway")
+
+
 async def test_one_request_stays_outstanding_until_an_issuer_comes(site, log):
     async with agent_of(site, timeout_seconds=0.05) as agent:
         await first_request(site)

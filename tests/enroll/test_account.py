@@ -39,6 +39,15 @@ async def test_a_right_counts_however_it_reaches_the_account(site, subject, coun
     assert await other_rights(site) == [f"Role extra in {site.home}"] * counts
 
 
+@pytest.mark.parametrize("group", ["system:authenticated", "system:serviceaccounts"])
+async def test_a_right_of_every_account_counts_too(site, group):
+    bind(site, MAPS | {"verbs": ["list"]}, {"kind": "Group", "name": group})
+    try:
+        assert await other_rights(site) == [f"Role extra in {site.home}"]
+    finally:  # It would reach the accounts of other tests.
+        site.plane.admin.delete(f"{RBAC}/namespaces/{site.home}/rolebindings/extra")
+
+
 @pytest.mark.parametrize(
     ("rule", "counts"),
     [

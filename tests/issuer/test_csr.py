@@ -169,6 +169,18 @@ async def test_requests_wait_until_there_is_an_allowlist(site):
         assert "certificate" in await answer_to(site, name)
 
 
+async def test_a_peers_grace_runs_from_its_approval_however_old_the_request(site, monkeypatch):
+    monkeypatch.setattr("signet.issuer.csr.PEER_GRACE_SECONDS", grace := 0.2)
+    source, name = AllowlistSource(None), submit(site)
+    async with issuer_of(site, allowlist_source=lambda _: source):
+        await trio.sleep(grace)
+        approved_at = trio.current_time()
+        approve_by_hand(site, name)
+        source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
+        assert "certificate" in await answer_to(site, name)
+        assert trio.current_time() - approved_at >= grace
+
+
 async def test_a_leaf_that_would_outlive_the_ca_fails_and_is_not_shortened(site):
     replace_ca(site, timedelta(hours=2))
     async with issuer_of(site):

@@ -85,6 +85,14 @@ async def test_requests_wait_for_the_first_policy(site, issuer, repository, rele
     assert [line["tag"] for line in log.events("policy tag ignored")] == ["release-0"]
 
 
+async def test_a_role_that_lacks_the_record_is_named(site, issuer):
+    site.issuer_token = roles.token_with(
+        site.plane, site.home, "new", "signet", signer=site.signer_name
+    )
+    async with issuer(ready=False) as running:
+        await problem(running, "lacks get on configmaps named signet-policy-state")
+
+
 async def test_a_release_applies_without_a_restart(site, issuer, release, log):
     async with issuer(baseline=release(1, "*")) as running:
         assert "certificate" in await answer_to(site, submit(site))
@@ -93,7 +101,6 @@ async def test_a_release_applies_without_a_restart(site, issuer, release, log):
     assert log.events("policy baseline taken on trust") == []
 
 
-@pytest.mark.e2e
 @pytest.mark.e2e
 async def test_a_release_reaches_pod_certificates_and_bundle_publishing(site, issuer, release, log):
     site.grant_issuer("signet-bundles", "signet-roots")
