@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -14,10 +14,11 @@ from signet.errors import SignetError
 
 T = TypeVar("T")
 
-# What cryptography raises for a certificate that it cannot make sense of.
+# What cryptography raises for a certificate or key that it cannot make sense of.
 UNREADABLE = (
     ValueError,
     TypeError,
+    InternalError,
     UnsupportedAlgorithm,
     x509.InvalidVersion,
     x509.DuplicateExtension,

@@ -65,6 +65,8 @@ def private(key, encryption):
         (pem.certificates, pem.of_key(KEY), "a block of PRIVATE KEY"),
         (pem.certificates, TEXT[:-40], "block 2 is damaged or cut short"),
         (pem.certificates, TEXT.replace(b"\n", b"!\n", 2), "block 1 is damaged"),
+        # One bit makes it an X448 key, of the wrong length.
+        (pem.private_keys, pem.of_key(KEY).replace(b"K2Vw", b"K2Vv"), "block 1 is damaged"),
         (pem.private_keys, private(KEY, serialization.BestAvailableEncryption(b"x")), "ENCRYPTED"),
         (
             pem.private_keys,
