@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Container
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,6 +20,9 @@ FORMAT = 1
 RETIREMENT_MARGIN = timedelta(minutes=5)
 # A root that is about to expire hands over early, but not before kubelets can have the bundle.
 SHORTEST_OVERLAP = timedelta(minutes=2)
+# Within these bounds, no sum of a record's times leaves the calendar.
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+_MAX_SECONDS = 2**32
 
 _json = make_converter(omit_if_default=True)
 
@@ -63,9 +66,7 @@ class History:
             if document["format"] > FORMAT:
                 raise NewerFormatError("a newer Signet wrote it; upgrade this one")
             history = _json.structure(document, cls)
-            for root in history.live:  # Meet a bad certificate or a naive time here.
-                _ = [root.expires < moment for moment in (root.published, root.signing) if moment]
-                _ = root.expires
+            history._check_times()
         except (cattrs.BaseValidationError, ValueError, TypeError, KeyError, RecursionError):
             raise SignetError("it is damaged; see docs/bundle.md to start it afresh") from None
         return history
@@ -172,6 +173,17 @@ class History:
 
     def mark_published(self, now: datetime) -> Self:
         return self._update([root for root in self.live if not root.published], published=now)
+
+    def _check_times(self) -> None:
+        """A bad certificate or a naive time raises here too."""
+        spans = [self.overlap_seconds, *(root.longest_leaf_seconds for root in self.roots)]
+        moments = [at for r in self.roots for at in (r.published, r.signing, r.dropped) if at]
+        if not (
+            all(0 <= seconds <= _MAX_SECONDS for seconds in spans)
+            and all(_EARLIEST <= moment <= _LATEST for moment in moments)
+            and all(root.expires >= _EARLIEST for root in self.live)
+        ):
+            raise ValueError("a time is out of range")
 
     def _without_withdrawn(self, keyring: Keyring, now: datetime) -> Self:
         unseen = sorted(keyring.replaces - {root.fingerprint for root in self.roots})

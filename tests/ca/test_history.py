@@ -173,6 +173,20 @@ def test_a_record_of_another_shape_is_refused(text):
         History.from_json(text)
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ('"overlap_seconds": ', '"overlap_seconds": 99999999999999'),
+        ('"longest_leaf_seconds": ', '"longest_leaf_seconds": -99999999999999'),
+        ("2030-01-01", "9999-12-31"),
+        ('"roots": [', f'"roots": [{{"fingerprint": "x", "dropped": "{START.date()}"}},'),
+    ],
+)
+def test_a_record_with_times_that_cannot_be_reckoned_with_is_refused(good, bad):
+    with pytest.raises(SignetError, match="damaged"):
+        History.from_json(RECORD.replace(good, bad))
+
+
 def test_any_older_record_is_brought_up_to_what_is_remembered():
     story = STORIES["each stage comes on time"]
     stages = [replay(*story[:steps]) for steps in range(len(story) + 1)]
