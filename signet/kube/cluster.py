@@ -80,7 +80,10 @@ def _from_pod(host: str, port: str) -> Cluster:
 def server_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text if "://" in text else f"https://{text}")
-        usable = url.host and not url.userinfo and (url.port or 0) <= 65535
+        url = httpx.URL(str(url))  # A default port is dropped only once the scheme is lower-case.
+        # httpx escapes what no name can hold. In an IPv6 address, % starts the zone.
+        is_host = url.host and ("%" not in url.host or ":" in url.host)
+        usable = is_host and not url.userinfo and 0 <= (url.port or 0) <= 65535
     except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable:

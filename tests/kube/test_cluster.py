@@ -106,6 +106,8 @@ def test_a_pod_without_a_token_is_told_how_to_get_one(pod, monkeypatch):
         ("in the clear", {"server": {"server": "http://example.com"}}),
         ("not a URL", {"server": {"server": "https://a:s3cret@example.com"}}),
         ("not a URL", {"server": {"server": "https://a:port"}}),
+        ("not a URL", {"server": {"server": "https://a:-1"}}),
+        ("not a URL", {"server": {"server": "htt]ps*//api.e}ample:6443/prefix"}}),
         ("not base64", {"server": {"certificate-authority-data": "s3cret!"}}),
         ("not a PEM certificate", {"server": {"certificate-authority-data": "YWJj"}}),
         ("proxy's address", {"server": {"proxy-url": "ftp://a:s3cret@127.0.0.1"}}),
@@ -203,3 +205,7 @@ async def test_a_secret_in_place_of_a_path_is_not_repeated(tmp_path, monkeypatch
         SettingError, match=r"^KUBECONFIG: give the path of a file, not its content$"
     ):
         cluster.find()
+
+
+def test_an_address_is_written_one_way_so_that_two_can_be_compared():
+    assert str(cluster.server_url("HTTPS://API:443")) == "https://api"
