@@ -1,0 +1,1 @@
+"""`scripts/fuzz`: coverage-guided fuzzing of Signet's parsers, in process and with no network."""

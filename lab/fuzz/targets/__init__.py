@@ -1,0 +1,19 @@
+"""Every target, by name."""
+
+from lab.fuzz.target import Target
+from lab.fuzz.targets import api_replies, hosts, pem_files, policy, probes, records, requests
+
+TARGETS: dict[str, Target] = {
+    "request": requests.AS_SENT,
+    "resigned-request": requests.RESIGNED,
+    "pem-file": pem_files.PEM_FILE,
+    "policy-file": policy.POLICY_FILE,
+    "git-object": policy.GIT_OBJECT,
+    "allowed-signers": policy.ALLOWED_SIGNERS,
+    "roots-record": records.ROOTS,
+    "policy-record": records.POLICY,
+    "claim": hosts.CLAIM,
+    "host-toml": hosts.HOST_TOML,
+    "api-reply": api_replies.API_REPLY,
+    "probe": probes.PROBE,
+}

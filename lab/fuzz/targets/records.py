@@ -1,0 +1,48 @@
+"""The two records in ConfigMaps. One that is accepted can be used, and written back."""
+
+from datetime import timedelta
+
+from lab.fuzz.samples import NOW, root
+from lab.fuzz.target import Target, rejecting
+from signet.ca.history import History, Root
+from signet.policy.selection import Revision
+from signet.policy.signers import Signer
+from signet.policy.source import Mode
+from signet.policy.state import NOTHING_YET, Accepted, Refused, State
+
+
+def roots_record(data: bytes) -> None:
+    with rejecting():
+        history = History.from_json(data.decode(errors="replace"))
+    assert History.from_json(history.to_json()) == history
+    held = {each.fingerprint for each in history.roots}
+    later = history.mark_published(NOW).advance(held, NOW + timedelta(days=2), 3600)
+    assert bool(later.signer) == bool(history.signer), "time alone never takes the signer away"
+
+
+def policy_record(data: bytes) -> None:
+    with rejecting():
+        state = State.parse(data.decode(errors="replace"))
+    assert State.parse(state.dump()) == state
+    assert state.is_behind(state.reset_to(_COMMIT))
+
+
+_COMMIT = "0123456789" * 4
+_ROOTS = (
+    Root("a", dropped=NOW),
+    Root("b", root(1).decode(), NOW, NOW, longest_leaf_seconds=3600),
+    Root("c", root(2).decode(), NOW),
+)
+_REVISION = Revision(_COMMIT, "v1", Signer("ops@example.com", "ssh-ed25519 AAAA"))
+_STATE = State(
+    floor=_COMMIT,
+    depth=3,
+    mode=Mode.SIGNED_TAG,
+    accepted=Accepted(_REVISION, "signet.toml", NOW, "shop:web,batch:*"),
+    refused=Refused("the tag has no SSH signature", NOW),
+)
+
+ROOTS: Target = {
+    roots_record: [History(_ROOTS[:count], 86400).to_json().encode() for count in (1, 2, 3)]
+}
+POLICY: Target = {policy_record: [state.dump().encode() for state in (NOTHING_YET, _STATE)]}
