@@ -17,7 +17,6 @@ from signet.kube.cluster import Cluster
 from signet.kube.resources import Json, metadata_of
 from signet.kube.session import Session
 from signet.kube.streams import check_size
-from signet.runtime.transport import root_cause
 
 CALL_SECONDS = 10
 MAX_RETRY_AFTER_SECONDS = 60
@@ -180,7 +179,7 @@ class Api:
             with trio.CancelScope(relative_deadline=CALL_SECONDS) as scope:
                 yield scope
         except httpx.TransportError as error:
-            raise self.failure(NO_ANSWER, str(error) or root_cause(error)) from error
+            raise self.failure(NO_ANSWER, str(error)) from error
         except httpx.InvalidURL:
             raise ApiError(414, "the object's name is too long for a URL") from None
         if scope.cancelled_caught:

@@ -83,6 +83,8 @@ def _cluster(cluster: _Entry, user: _Entry) -> Cluster:
         if user.fields.get(key):
             raise SettingError(f"'{key}' is not supported; use a token, certificate or exec plugin")
     server = server_url(cluster.text("server"))
+    if cluster.text("proxy-url") and server.scheme != "https":
+        raise SettingError(f"the proxy would see credentials for {server} in the clear; use https")
     plugin = ExecPlugin.parse(spec, user.directory) if (spec := user.fields.get("exec")) else None
 
     async def credentials() -> Credentials:

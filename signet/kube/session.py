@@ -6,11 +6,11 @@ import httpx
 import trio
 
 from signet import __version__
-from signet.errors import SettingError
 from signet.kube.cluster import Cluster, Credentials
 from signet.kube.proxies import proxy_for
 from signet.runtime import tls
-from signet.runtime.transport import ProxyTransport, Transport
+from signet.runtime.transport import Transport
+from signet.runtime.tunnel import Proxy
 
 MAX_TARGET_LENGTH = 65536  # As httpx has it for a URL.
 
@@ -21,7 +21,7 @@ class Session:
         self._credentials: Credentials | None = None
         self._good_until = -math.inf
         self._refreshing = trio.Lock()
-        self._transport: httpx.AsyncBaseTransport = Transport()
+        self._transport = Transport()
         self._headers: dict[str, str] = {}
         self._prefix = cluster.server.raw_path.rstrip(b"/")
 
@@ -69,12 +69,7 @@ class Session:
         if new.token:
             self._headers["Authorization"] = f"Bearer {new.token}"
 
-    def _new_transport(self, credentials: Credentials) -> httpx.AsyncBaseTransport:
+    def _new_transport(self, credentials: Credentials) -> Transport:
         context = tls.client_context(credentials.authorities, credentials.key_and_chain)
-        if not (proxy := self._cluster.proxy_url or proxy_for(self._cluster.server)):
-            return Transport(context)
-        try:
-            return ProxyTransport(verify=context, proxy=proxy)
-        except (httpx.InvalidURL, ValueError, ImportError):
-            # The URL may hold a password.
-            raise SettingError("the proxy's address is unusable; use http://host:port") from None
+        proxy = self._cluster.proxy_url or proxy_for(self._cluster.server)
+        return Transport(context, Proxy.parse(proxy) if proxy else None)

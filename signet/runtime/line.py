@@ -6,8 +6,8 @@ each read and write. A line has one user at a time, and waits only when the sock
 
 import socket
 import ssl
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self, TypeVar
 
 import attrs
@@ -34,12 +34,17 @@ class Line:
         with plain:
             secure = tls.wrap_socket(plain, server_hostname=name, do_handshake_on_connect=False)
         line = cls(secure)
-        try:
+        with line.closed_on_failure():
             await line._when_able(secure.do_handshake)
-        except BaseException:
-            line.close()
-            raise
         return line
+
+    @contextmanager
+    def closed_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     async def send_all(self, data: bytes) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()

@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import attrs
 import h11
@@ -11,6 +12,7 @@ import trio
 
 from signet.runtime.http import Dialogue
 from signet.runtime.line import Line
+from signet.runtime.tunnel import PORTS, Proxy
 
 # Less than load balancers leave a quiet connection alone.
 KEEP_ALIVE_SECONDS = 30
@@ -19,11 +21,8 @@ KEEP_ALIVE_SECONDS = 30
 @attrs.define
 class _Connection:
     line: Line
-    http: Dialogue = attrs.field(init=False)
+    http: Dialogue
     idle_since: float = 0.0
-
-    def __attrs_post_init__(self) -> None:
-        self.http = Dialogue(self.line)
 
     def is_usable(self) -> bool:
         return trio.current_time() - self.idle_since < KEEP_ALIVE_SECONDS and self.line.is_quiet()
@@ -32,8 +31,9 @@ class _Connection:
 class Transport(httpx.AsyncBaseTransport):
     """For one server. Each request under way has a connection to itself; callers set deadlines."""
 
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None, proxy: Proxy | None = None) -> None:
         self._tls = tls
+        self._proxy = proxy
         self._idle: list[_Connection] = []
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -54,12 +54,19 @@ class Transport(httpx.AsyncBaseTransport):
         self._close_idle()
 
     async def _connect(self, request: httpx.Request) -> _Connection:
-        url = request.url
-        if url.scheme == "http":
-            return _Connection(await Line.open(url.raw_host, url.port or 80))
-        assert self._tls
+        url, port = request.url, request.url.port or PORTS[request.url.scheme]
+        tls = self._tls if url.scheme == "https" else None
+        assert tls or url.scheme == "http"
         name = request.extensions.get("sni_hostname") or url.raw_host
-        return _Connection(await Line.open(url.raw_host, url.port or 443, self._tls, name))
+        if not (self._proxy and tls):
+            line = await Line.open(url.raw_host, port, tls, name)
+            return _Connection(line, Dialogue(line))
+        line = await self._proxy.tunnel_to(url)
+        with line.closed_on_failure():
+            # A socket can have only one layer of TLS, and the proxy's may be it.
+            inner = cast(trio.abc.Stream, line)
+            stream = trio.SSLStream(inner, tls, server_hostname=name, https_compatible=True)
+        return _Connection(line, Dialogue(stream))
 
     def _reuse(self) -> _Connection | None:
         while self._idle:
@@ -82,15 +89,6 @@ class Transport(httpx.AsyncBaseTransport):
     def _close_idle(self) -> None:
         while self._idle:
             self._idle.pop().line.close()
-
-
-class ProxyTransport(httpx.AsyncHTTPTransport):
-    """The general pool, for a server behind a proxy."""
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        # httpcore would take the extension for the target of its CONNECT too.
-        request.url = request.url.copy_with(raw_path=request.extensions.pop("target"))
-        return await super().handle_async_request(request)
 
 
 def _target(request: httpx.Request) -> bytes:
@@ -116,7 +114,7 @@ class _Body(httpx.AsyncByteStream):
 def _as_httpx_errors() -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:  # ValueError: a host name that TLS cannot carry.
+    except (OSError, ValueError, trio.BrokenResourceError) as error:  # ValueError: a bad TLS name.
         raise httpx.NetworkError(root_cause(error)) from error
     except h11.ProtocolError:
         # h11 quotes what it read, and a confused server may have echoed our token.
@@ -124,7 +122,7 @@ def _as_httpx_errors() -> Iterator[None]:
 
 
 def root_cause(error: BaseException) -> str:
-    """trio and httpx wrap the reason for a network fault in errors that have no text."""
+    """trio wraps the reason for a network fault in errors that have no text."""
     while deeper := (
         error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
     ):

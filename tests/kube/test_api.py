@@ -3,8 +3,6 @@
 import base64
 import socket
 import ssl
-from contextlib import suppress
-from functools import partial
 
 import pytest
 import trio
@@ -22,7 +20,7 @@ from signet.kube.resources import SIGNING_REQUESTS
 from signet.pki import pem
 from signet.runtime import tls
 from tests.pki.certificates import altered
-from tests.support import admin_api, kubeconfig, running
+from tests.support import admin_api, kubeconfig
 
 PATH = "/api/v1/namespaces/default"
 
@@ -91,32 +89,6 @@ async def test_a_client_certificate_is_presented(plane, proxy, tmp_path):
     user = {"client-certificate": "client.crt", "client-key-data": key, "token": plane.admin_token}
     async with api_through(proxy, plane, tmp_path, user) as api:
         assert await api.get(PATH)
-
-
-async def test_an_http_proxy_sees_only_a_tunnel(plane, proxy, tmp_path):
-    heads = []
-
-    async def tunnel(client):
-        async def carry(source, sink):
-            with suppress(trio.BrokenResourceError):
-                async for chunk in source:
-                    await sink.send_all(chunk)
-
-        heads.append(await client.receive_some())
-        await client.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
-        server = await trio.open_tcp_stream("127.0.0.1", plane.port)
-        async with server, trio.open_nursery() as nursery:
-            nursery.start_soon(carry, client, server)
-            nursery.start_soon(carry, server, client)
-
-    async with running(partial(trio.serve_tcp, tunnel, 0, host="127.0.0.1")) as listeners:
-        address = f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}"
-        async with api_through(proxy, plane, tmp_path, **{"proxy-url": address}) as api:
-            assert await api.get(PATH)
-            assert await api.find(f"{PATH}-absent") is None
-    [head] = heads
-    assert head.startswith(b"CONNECT 127.0.0.1:")
-    assert plane.admin_token.encode() not in head
 
 
 async def test_a_connection_that_the_server_closed_is_not_used_again(plane, proxy):

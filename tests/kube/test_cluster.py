@@ -111,6 +111,8 @@ def test_a_pod_without_a_token_is_told_how_to_get_one(pod, monkeypatch):
         ("not base64", {"server": {"certificate-authority-data": "s3cret!"}}),
         ("not a PEM certificate", {"server": {"certificate-authority-data": "YWJj"}}),
         ("proxy's address", {"server": {"proxy-url": "ftp://a:s3cret@127.0.0.1"}}),
+        ("proxy's address", {"server": {"proxy-url": "http://a:s3cret@127.0.0.1:x"}}),
+        ("in the clear", {"server": {"server": "http://127.0.0.1:1", "proxy-url": "127.0.0.1"}}),
         ("belong together", {"user": {"client-key-data": "YWJj"}}),
         ("'as' is not supported", {"user": {"as": "admin"}}),
         ("exec needs", {"user": {"exec": {"args": []}}}),
