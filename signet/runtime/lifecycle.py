@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import trio
 
+from signet.errors import SignetError
 from signet.runtime import log
-from signet.runtime.tasks import first_failure
 
 T = TypeVar("T")
 
@@ -41,6 +41,16 @@ def _supervise(main: Callable[[], Awaitable[T]], *stops: int) -> list[T]:
                 await anext(signals)
                 nursery.cancel_scope.cancel()
 
-    with first_failure():
+    try:
         trio.run(race)
+    except BaseExceptionGroup as group:
+        if group.split((SignetError, KeyboardInterrupt))[1]:
+            raise  # A bug keeps its whole traceback.
+        raise _first_of(group) from None
     return results
+
+
+def _first_of(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

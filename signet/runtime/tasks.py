@@ -1,7 +1,6 @@
-"""Several tasks at once, failing as a single one would."""
+"""The same call for many items, several at a time."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 import trio
@@ -15,29 +14,26 @@ AT_ONCE = 16
 
 
 async def map_concurrently(action: Callable[[T], Awaitable[R]], items: Iterable[T]) -> dict[T, R]:
-    """Each item's result. The first failure ends them all."""
-    waiting, results = iter(items), dict[T, R]()
+    """Each item's result.
+
+    A worker that fails leaves its item to the others, so that their number falls to what the
+    server allows. Only if none is left to take it is the failure raised.
+    """
+    waiting, results, failures = list(items), dict[T, R](), []
 
     async def work() -> None:
-        for item in waiting:
-            results[item] = await action(item)
+        while waiting:
+            item = waiting.pop()
+            try:
+                results[item] = await action(item)
+            except SignetError as error:
+                waiting.append(item)
+                failures.append(error)
+                return
 
-    with first_failure():
-        async with trio.open_nursery() as nursery:
-            for _ in range(AT_ONCE):
-                nursery.start_soon(work)
+    async with trio.open_nursery() as nursery:
+        for _ in range(min(AT_ONCE, len(waiting))):
+            nursery.start_soon(work)
+    if waiting:
+        raise failures[-1]
     return results
-
-
-@contextmanager
-def first_failure() -> Iterator[None]:
-    """Of a nursery's failures the first stands for all, but a bug keeps its whole traceback."""
-    try:
-        yield
-    except BaseExceptionGroup as group:
-        if group.split((SignetError, KeyboardInterrupt))[1]:
-            raise
-        first: BaseException = group
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        raise first from None
