@@ -56,7 +56,7 @@ class _Progress:
     is_taken: bool = False  # By a worker; once answered, until the watch shows that.
     is_answered: bool = False
     is_disturbed: bool = False  # It changed while taken.
-    has_reminder: bool = False
+    reminder_at: float = math.inf
     backoff: Backoff | None = None
 
 
@@ -117,7 +117,7 @@ class Controller(Generic[R]):
 
     def _remind(self, uid: str) -> None:
         if progress := self._progress.get(uid):
-            progress.has_reminder = False
+            progress.reminder_at = math.inf
             self._notice(uid)
 
     async def _work(self) -> None:
@@ -139,8 +139,8 @@ class Controller(Generic[R]):
             progress.is_taken = False
             if progress.is_disturbed and not pause and uid in self._progress:
                 self._notice(uid)
-            elif later.seconds < math.inf and not progress.has_reminder:
-                progress.has_reminder = True
+            elif (due := trio.current_time() + later.seconds) < progress.reminder_at:
+                progress.reminder_at = due
                 self._reminders.add(uid, later.seconds)
         if pause:
             await trio.sleep(pause)

@@ -115,6 +115,20 @@ async def test_an_account_off_the_allowlist_waits_before_it_is_denied(site, log,
         assert verdict(await until(never)) == ("Denied", "ServiceAccount")
 
 
+async def test_a_retry_does_not_wait_for_the_end_of_that_wait(site, proxy, log):
+    source, faults = AllowlistSource(Allowlist.of([])), [reply(503)]
+
+    def fail_once(call):
+        return faults.pop() if faults and call.target.endswith("/status") else FORWARD
+
+    proxy.intercept = fail_once
+    async with issuer_for_pods(site, server=proxy.url, allowlist_source=lambda _: source):
+        status = ask(site)
+        await log.wait_for("waiting for the allowlist")
+        source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
+        assert (verdict(await until(status))[0], faults) == ("Issued", [])
+
+
 async def test_an_expiring_ca_leaves_the_request_pending_until_a_new_one_signs(site, log):
     replace_ca(site, timedelta(hours=2))
     status = ask(site)
