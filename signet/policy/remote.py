@@ -64,7 +64,10 @@ def _over_https(source: Source, workshop: Workshop) -> Access:
         config["http.proxy"] = proxy
     if source.ca_bundle:
         workshop.put("authorities", tidy(files.read(source.ca_bundle)))
-        config["http.sslCAInfo"] = "authorities"
+        # Left alone, curl would trust the system's directory of CAs as well.
+        with files.writing(workshop.directory):
+            files.make_directory(workshop.directory / "empty")
+        config |= {"http.sslCAInfo": "authorities", "http.sslCAPath": "empty"}
     if not source.credential:
         return Access(config)
     user, _, token = bearer.read(source.credential).rpartition(":")
