@@ -53,7 +53,7 @@ class Assignment:
     def read(cls, path: Path) -> Self:
         text = files.read(path, documents.MAX_BYTES)
         with about(path):
-            table = toml.load(text, 'write each line as key = "value"')
+            table = toml.load(text, 'write each line as key = "value"', SettingError)
             trimmed = {k: v.strip() if isinstance(v, str) else v for k, v in table.items()}
             return documents.structure({k: v for k, v in trimmed.items() if v != ""}, cls)
 

@@ -13,17 +13,17 @@ _DEEP_KEY = re.compile(
 )
 
 
-def load(content: bytes, advice: str) -> dict[str, Any]:
+def load(content: bytes, advice: str, fault: type[SignetError] = SignetError) -> dict[str, Any]:
     """`advice` says what the file should look like."""
-    too_deep = SignetError(f"it is nested too deeply; {advice}")
+    too_deep = fault(f"it is nested too deeply; {advice}")
     try:
         if _DEEP_KEY.search(text := content.decode("utf-8-sig")):
             raise too_deep
         return tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise SignetError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+        raise fault(f"line {line} is not UTF-8; save the file as UTF-8") from None
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise SignetError(f"it is not TOML: {printable(str(error), 200)}; {advice}") from None
+        raise fault(f"it is not TOML: {printable(str(error), 200)}; {advice}") from None

@@ -72,8 +72,9 @@ def test_host_toml_is_read_however_it_was_saved(read, text):
     ids=lambda value: str(value)[-30:],
 )
 def test_a_wrong_host_toml_is_named_with_its_fault(read, text, message):
-    with pytest.raises(SignetError, match=rf"host\.toml.*{message}"):
+    with pytest.raises(SignetError, match=rf"host\.toml.*{message}") as refused:
         read(text)
+    assert refused.value.exit_status == (1 if "larger" in message else 2)
 
 
 @given(st.integers(0, len(TOML)), st.integers(0, 8), st.binary(max_size=6))
