@@ -180,7 +180,7 @@ MEASURES = {
             rate(namespaces.many),
             Figure(namespaces.many, "floor", "/s"),
         ),
-        command("`doctor`", namespaces.many, "small doctor"),
+        command("`doctor`", namespaces.one, "doctor"),
         command("`doctor` with {namespaces:,} namespaces", namespaces.many, "doctor"),
     ],
     "commands": [
@@ -204,7 +204,7 @@ MEASURES = {
         ),
         Row("A later pass that finds nothing new", git("nothing new", SECONDS), must=at_most(1)),
         Row(
-            "One request during a pass each second, against with a static list",
+            "One request during first contact and a pass each second, against with a static list",
             git("wait", MS),
             git("static wait", MS),
         ),

@@ -14,14 +14,15 @@ from lab.site import Site
 from signet.pki.bundle import BUNDLE_KEY
 
 
+def one(bench: Bench) -> Figures:
+    """Must come before `many`, whose namespaces stay."""
+    bench.plane.namespace(bench.site.namespace)
+    return _installation(bench, [bench.site.namespace])
+
+
 def many(bench: Bench) -> Figures:
     names = _namespaces(bench)
-    small, large = _installation(bench, names[:1]), _installation(bench, names)
-    return large | {
-        "small doctor": small["doctor"],
-        "floor": _floor(bench, names),
-        "imports": run_ms(BARE_IMPORTS),
-    }
+    return _installation(bench, names) | {"floor": _floor(bench, names)}
 
 
 @functools.cache
@@ -60,8 +61,7 @@ def _installation(bench: Bench, names: list[str]) -> Figures:
     doctor = ["doctor", "--namespace", site.home, "--kubeconfig", bench.plane.admin_kubeconfig]
     figures = {"rate": len(names) / (end - start).total_seconds()}
     figures["doctor"] = run_ms([*SIGNET, *doctor])
-    issuer.kill()
-    return figures
+    return figures | {"imports": run_ms(BARE_IMPORTS)}
 
 
 def _describe(site: Site, arguments: list[str]) -> None:
@@ -80,13 +80,16 @@ def _describe(site: Site, arguments: list[str]) -> None:
 
 
 def _floor(bench: Bench, names: list[str]) -> float:
-    """The barest client, creating as many ConfigMaps."""
+    """The barest client, creating as many ConfigMaps as an administrator, and timed alike."""
     body = {
         "metadata": {"name": f"floor-{secrets.token_hex(4)}"},
         "data": {BUNDLE_KEY: bench.site.bundle_file.read_text()},
     }
-    started = time.monotonic()
-    bench.admin.in_parallel(
-        names, lambda line, name: line.write("POST", f"/api/v1/namespaces/{name}/configmaps", body)
-    )
-    return len(names) / (time.monotonic() - started)
+    times = []
+
+    def create(connection: Connection, name: str) -> None:
+        connection.write("POST", f"/api/v1/namespaces/{name}/configmaps", body)
+        times.append(time.monotonic())
+
+    bench.admin.in_parallel([bench.site.home, *names], create)
+    return len(names) / (max(times) - min(times))

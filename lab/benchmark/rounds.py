@@ -16,6 +16,7 @@ LONG: tuple[Trial, ...] = (
     agents.idle,
     policies.large_repository,
     commands.enrolment,
+    namespaces.one,
     namespaces.many,
     backlogs.large,
     waits.after_restart,
