@@ -18,6 +18,7 @@ from lab.soak.fleet import LIFETIME_SECONDS
 from lab.soak.monitor import Weight
 from signet.issuer.controller import WORKERS
 from signet.kube.resources import Json
+from signet.pki.authority import serial
 
 MEMORY_GROWTH = 1.2
 SPARE_DESCRIPTORS = WORKERS + 8  # An issuer may keep a connection for each worker.
@@ -38,7 +39,7 @@ def wrong_answers(csrs: list[Json]) -> Iterator[str]:
 
 def wrong_records(csrs: list[Json], issuers: list[Process], kills: int) -> Iterator[str]:
     """The logs must tell of each stored certificate once, and call no other one issued."""
-    stored = {csr["metadata"]["name"]: f"{leaf.serial_number:x}" for csr, leaf in _leaves(csrs)}
+    stored = {csr["metadata"]["name"]: serial(leaf) for csr, leaf in _leaves(csrs)}
     logged = defaultdict(list)
     for line in (line for issuer in issuers for line in issuer.events("issued")):
         logged[line["request"]].append(line["serial"])

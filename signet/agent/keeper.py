@@ -14,7 +14,7 @@ from signet.agent.trust import TrustFile
 from signet.errors import SignetError
 from signet.kube.api import Api
 from signet.pki import pem
-from signet.pki.authority import BACKDATE, dates, is_in_date
+from signet.pki.authority import BACKDATE, dates, is_in_date, serial
 from signet.pki.leaf import Credential
 from signet.runtime import log
 from signet.runtime.clock import Clock, timestamp
@@ -104,7 +104,7 @@ class Keeper:
         log.info(
             event,
             identity=str(self._settings.identity),
-            serial=f"{leaf.serial_number:x}",
+            serial=serial(leaf),
             expires=timestamp(end),
             renews=timestamp(self._due_at),
         )

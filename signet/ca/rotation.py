@@ -106,7 +106,9 @@ def _named(roots: list[x509.Certificate], name: str) -> x509.Certificate:
     found = {root for root in roots if fingerprint(root).startswith(name.strip().lower())}
     if len(name) < SHORTEST_NAME or len(found) != 1:
         known = ", ".join(map(short_name, roots))
-        raise SettingError(f"'{printable(name, 80)}' names no root here; choose from {known}")
+        raise SettingError(
+            f"'{printable(name, 80)}' names no root here; the files hold only {known}"
+        )
     return found.pop()
 
 

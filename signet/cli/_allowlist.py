@@ -49,7 +49,7 @@ settings = group(
     _policy("revoked", "Revoked keys: public keys, or a KRL.", PATH),
     _policy("credential", "A file with a read-only SSH key or HTTPS token.", PATH),
     _policy("known_hosts", "The SSH server's public keys.", PATH),
-    _policy("ca_bundle", "The HTTPS server's CA, if the system does not know it.", PATH),
+    _policy("ca_bundle", "The HTTPS server's CA, in place of the system's.", PATH),
     _policy("interval_seconds", "How often to fetch.", click.IntRange(1, 86400)),
     _policy("baseline", "With no record, accept nothing older.", Parsed("commit", commit_id)),
 )

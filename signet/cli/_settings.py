@@ -118,6 +118,7 @@ def confirm(question: str, *, yes: bool) -> None:
     try:
         agreed = yes or click.confirm(question, err=True)
     except click.Abort:
+        click.echo(err=True)  # Ends the question's line.
         agreed = False
     if not agreed:
         raise SignetError("not confirmed, so nothing was changed; --yes skips the question")

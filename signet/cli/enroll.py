@@ -18,7 +18,7 @@ from signet.enroll.protocol import operator_authorities
 from signet.errors import SettingError
 from signet.kube.api import Api
 from signet.pki import pem
-from signet.pki.authority import dates, is_in_date
+from signet.pki.authority import dates, is_in_date, serial
 from signet.runtime import clock, files
 
 
@@ -117,7 +117,7 @@ def _confirm(warning: str, *, yes: bool) -> None:
 def _report(done: Enrolled, assignment: Assignment, as_json: bool) -> None:
     facts = attrs.asdict(done.token) | {
         "identity": str(assignment.identity),
-        "serial": f"{done.leaf.serial_number:x}",
+        "serial": serial(done.leaf),
         "expires": clock.timestamp(done.leaf.not_valid_after_utc),
         "replaced": [token.id for token in done.replaced],
     }

@@ -80,7 +80,7 @@ def show_status(state_dir: Path, output_dir: Path, as_json: bool, **afar: Any) -
 @_settings.yes
 @_settings.as_json
 def reset_host(state_dir: Path, output_dir: Path, yes: bool, as_json: bool, **afar: Any) -> None:
-    """Wipe a host's claim and credential, so that it can be enrolled again."""
+    """Wipe a host's claim and credential, to enrol it afresh."""
     name, old_id = None, None
     if host := _remote(**afar):
         found = _status_of(host)

@@ -25,7 +25,10 @@ from signet.runtime import clock
 )
 @_settings.as_json
 def command(path: Path, ca_bundle: Path | None, as_json: bool) -> None:
-    """Explain a certificate, bundle, request, CA directory or identity directory."""
+    """Explain a certificate, bundle, request or directory.
+
+    The directory may be a CA's or a workload's.
+    """
     try:
         items = inspection.inspect(path, ca_bundle, clock.now())
     except SignetError as error:

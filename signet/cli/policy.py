@@ -37,12 +37,17 @@ def command() -> None:
 @_settings.as_json
 def validate(file: Path, issuer_namespace: str, issuer_account: str, as_json: bool) -> None:
     """Check a policy file as the issuer would. It needs no cluster."""
-    if file.is_symlink():
-        raise SignetError(f"{file}: it is a symlink; make it a plain file")
     issuer = Account(issuer_namespace, issuer_account)
-    entries = files.parse(file, partial(document.parse, issuer=issuer)).entries
+    try:
+        if file.is_symlink():
+            raise SignetError(f"{file}: it is a symlink; make it a plain file")
+        entries = files.parse(file, partial(document.parse, issuer=issuer)).entries
+    except SignetError as error:
+        if as_json:
+            report({"ok": False, "problem": str(error)}, "", as_json)
+        raise
     verdict = f"{file} is valid, and allows{':' if entries else ' nobody'}"
-    report({"allow": entries}, "\n  ".join([verdict, *entries]), as_json)
+    report({"ok": True, "allow": entries}, "\n  ".join([verdict, *entries]), as_json)
 
 
 @command.command(epilog=example("signet policy status --json"))
@@ -88,6 +93,7 @@ def _facts(state: State) -> dict[str, Any]:
     accepted, refused = state.accepted, state.refused
     revision = accepted.revision if accepted else None
     return {
+        "in_force": state.is_in_force,
         "revision": revision and revision.commit,
         "tag": revision and revision.tag,
         "signer": str(revision.signer) if revision and revision.signer else None,
@@ -106,7 +112,8 @@ def _facts(state: State) -> dict[str, Any]:
 
 
 def _table(facts: dict[str, Any]) -> str:
-    rows = {name: facts[name] for name in ("revision", "tag", "signer", "mode")}
+    rows = {"in force": facts["in_force"] or "no: requests stay pending"}
+    rows |= {name: facts[name] for name in ("revision", "tag", "signer", "mode")}
     if facts["mode"] == Mode.NONE:
         rows["mode"] = "none: signatures are NOT checked"
     if facts["revision"]:

@@ -50,7 +50,8 @@ async def _policy(site: Installation) -> list[Finding]:
     status = f"signet policy status --state-namespace {site.state_namespace}"
     if not (state := site.policy) or not state.accepted:
         return [problem("no revision has been accepted, so requests stay pending", status)]
-    findings = [ok(f"revision {state.accepted.revision.commit[:12]} is in force")]
+    commit = state.accepted.revision.commit[:12]
+    findings = [ok(f"revision {commit} is in force")] if state.is_in_force else []
     if state.mode is Mode.NONE or not state.accepted.revision.signer:
         remedy = f"{APPLY}  # after setting SIGNET_POLICY_REQUIRE=signed-tag"
         findings.append(warning("--policy-require is none: signatures are not checked", remedy))

@@ -15,7 +15,7 @@ from signet.ca.keys import Keys
 from signet.errors import SignetError, printable
 from signet.pki import leaf as leaves
 from signet.pki import pem
-from signet.pki.authority import check_root, dates, extension, is_in_date, short_name
+from signet.pki.authority import check_root, dates, extension, is_in_date, serial, short_name
 from signet.pki.bundle import BUNDLE_KEY, Bundle, is_authority
 from signet.pki.names import SpiffeId
 from signet.pki.pkcs10 import Pkcs10
@@ -100,7 +100,7 @@ def _leaf(
 ) -> Item:
     names = extension(leaf, x509.SubjectAlternativeName)
     uri = ", ".join(names.get_values_for_type(x509.UniformResourceIdentifier)) if names else "none"
-    item = Item("certificate", {"identity": printable(uri), "serial": f"{leaf.serial_number:x}"})
+    item = Item("certificate", {"identity": printable(uri), "serial": serial(leaf)})
     _dated(item, leaf, now)
     if key_file:
         with item.checking():

@@ -84,7 +84,8 @@ def _stages(site: Installation, history: History) -> Iterable[Finding]:
         yield ok(f"stage 2 of 3: root {root.name} no longer signs, and leaves the bundle at {end}")
     if dropped := [root.name for root in history.roots if root.dropped]:
         yield ok(
-            f"stage 3 of 3: dropped for good, and ready for `signet rotate --drop`: {some(dropped)}"
+            f"stage 3 of 3: dropped for good: {some(dropped)};"
+            " `signet rotate --drop` removes any that the CA's files still hold"
         )
 
 

@@ -18,6 +18,7 @@ from signet.issuer.review import Approved, Rules
 from signet.issuer.signer import Signer
 from signet.kube.api import Api, ApiError
 from signet.kube.resources import Json, Resource
+from signet.pki.authority import serial
 from signet.pki.refusal import Reason, Refusal
 from signet.policy.allowlist import Allowlist
 from signet.runtime import log
@@ -82,7 +83,7 @@ class Desk(Duty):
         """Wraps the write that stores a certificate. One that loses a race is never logged."""
         what = {
             "identity": str(approved.identity),
-            "serial": f"{leaf.serial_number:x}",
+            "serial": serial(leaf),
             "expires": timestamp(leaf.not_valid_after_utc),
         }
         try:

@@ -17,6 +17,8 @@ from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
 from signet.runtime.trouble import Trouble
 
+RECHECK_SECONDS = 300
+
 
 @attrs.frozen(kw_only=True)
 class Remit:
@@ -79,7 +81,7 @@ class RightsCheck(Duty):
         while True:
             await trouble.outlast(self._check)
             await trio.sleep(backoff.next())  # A write that is always refused must not spin us.
-            await self._doubt.wait()
+            await self._doubt.wait(RECHECK_SECONDS)
 
     async def _check(self) -> None:
         if missing := ", ".join(map(str, await self._remit.missing_rights(self._api))):

@@ -105,6 +105,8 @@ class Roots(Duty):
         is_news = not recorded or proposed.roots != recorded.roots
         if is_news or (proposed != recorded and not self._has_stated_overlap):
             await self._record.write(proposed.to_json(), replacing=stored)
+            if known.roots and current != recorded:
+                log.warning("record of roots restored")
         self._has_stated_overlap = True
 
     def _parse(self, stored: Stored | None) -> History | None:

@@ -110,6 +110,12 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
 
 
+def serial(certificate: x509.Certificate) -> str:
+    """In whole octets, as OpenSSL shows it."""
+    digits = f"{certificate.serial_number:x}"
+    return digits.zfill(len(digits) + len(digits) % 2)
+
+
 def short_name(root: x509.Certificate) -> str:
     """How logs and reports refer to a root. Roots may share a subject."""
     return fingerprint(root)[:SHORT_NAME_LENGTH]

@@ -50,7 +50,9 @@ class Follower:
             message = f"{printable(str(error), MAX_REFUSAL_CHARACTERS)}; {stays}"
             if state.refused and state.refused.stands and state.refused.message == message:
                 return state
-            return attrs.evolve(state, refused=Refused(message, clock.now()))
+            return attrs.evolve(
+                state, refused=Refused(message, clock.now(), leaves_policy=bool(in_force))
+            )
         return attrs.evolve(
             state, refused=state.refused and attrs.evolve(state.refused, stands=False)
         )

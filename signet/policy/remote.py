@@ -31,7 +31,7 @@ class Access:
         """git repeats what the server said, and a server may repeat what we sent."""
         for secret in self.secrets:
             complaint = complaint.replace(secret, "[credential]")
-        return printable(complaint[-300:])
+        return printable(complaint[-300:].rstrip("."))
 
 
 def prepare(source: Source, workshop: Workshop) -> Access:

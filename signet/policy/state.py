@@ -45,6 +45,7 @@ class Refused:
     message: str
     at: datetime
     stands: bool = True  # False once a later pass has found nothing to refuse.
+    leaves_policy: bool = True  # False if no earlier revision may be used either.
 
 
 @attrs.frozen(kw_only=True)
@@ -68,6 +69,13 @@ class State:
 
     def dump(self) -> str:
         return _JSON.dumps(self)
+
+    @property
+    def is_in_force(self) -> bool:
+        refused = self.refused
+        return bool(self.accepted) and not (
+            refused and refused.stands and not refused.leaves_policy
+        )
 
     def is_behind(self, other: "State") -> bool:
         """Orders two records without Git, which may be down: a descendant is always deeper."""

@@ -17,6 +17,7 @@ from lab.soak import invariants
 from lab.soak.monitor import Monitor, Weight
 from signet.ca.directory import bootstrap
 from signet.pki import leaf, pem
+from signet.pki.authority import serial
 from signet.pki.names import Account, SpiffeId
 from signet.runtime import clock
 
@@ -96,7 +97,7 @@ def test_a_certificate_off_the_profile_is_found(authority, change, wrong):
 )
 def test_the_log_must_tell_of_each_certificate_once(tmp_path, authority, logged, kills, is_wrong):
     issued = certificate(authority)
-    serials = {"stored": f"{issued.serial_number:x}", "another": "1"}
+    serials = {"stored": serial(issued), "another": "1"}
     lines = [{"event": "issued", "request": "csr", "serial": serials[name]} for name in logged]
     (tmp_path / "log").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
 

@@ -24,6 +24,7 @@ from signet.enroll.tokens import HostToken
 from signet.errors import SignetError
 from signet.kube.csr import SigningRequest
 from signet.pki import pem
+from signet.pki.authority import serial
 from tests.enroll.support import (
     bundle_path,
     is_listening,
@@ -85,7 +86,7 @@ def test_enroll_reports_the_certificate_that_the_host_installs(host, signet, sit
     wait_for_credential(host)
     [leaf] = pem.certificates((host.output_dir / "tls.crt").read_bytes())
     assert report["identity"] == str(site.identity("database"))
-    assert report["serial"] == f"{leaf.serial_number:x}"
+    assert report["serial"] == serial(leaf)
     assert (leaf.not_valid_after_utc - leaf.not_valid_before_utc).total_seconds() == 900
     assert host.state.bundle_file.read_bytes() == site.bundle_file.read_bytes()
     assert not is_listening(address)

@@ -10,7 +10,7 @@ from lab import roles
 from lab.site import CSRS
 from signet.issuer import signer
 from signet.issuer.duty import AllowlistSource
-from signet.pki.authority import is_signed_by
+from signet.pki.authority import is_signed_by, serial
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
 from tests.issuer.cases import ADMITTED, NOT_ADMITTED
@@ -50,7 +50,7 @@ async def test_a_good_request_is_approved_signed_and_logged(site, log):
         "request": name,
         "username": f"system:serviceaccount:{site.namespace}:web",
         "identity": f"spiffe://example.com/ns/{site.namespace}/sa/web",
-        "serial": f"{leaf.serial_number:x}",
+        "serial": serial(leaf),
         "expires": wall.timestamp(leaf.not_valid_after_utc),
     }
     assert metrics['signet_decisions_total{reason="Issued"}'] == 1
@@ -231,6 +231,15 @@ async def test_missing_rights_are_named_and_noticed_when_they_arrive(site, log):
         roles.grant(site.plane, site.home, "new", roles.rules("signet", "example.com/*"))
         await until(lambda: not issuer.problems())
         assert "certificate" in await answer_to(site, name)
+
+
+async def test_a_lost_role_is_noticed_with_no_request_to_prompt_it(site, monkeypatch):
+    monkeypatch.setattr("signet.issuer.rights.RECHECK_SECONDS", 0.05)
+    site.issuer_token = site.plane.token(site.home, "new")
+    role = roles.grant(site.plane, site.home, "new", roles.rules("signet", site.signer_name))
+    async with issuer_of(site) as issuer:
+        site.plane.admin.delete(f"{roles.RBAC}/clusterrolebindings/{role}")
+        assert "the issuer lacks" in (await until(issuer.problems))[0]
 
 
 async def test_a_right_that_is_taken_away_makes_the_issuer_unready(site, log):

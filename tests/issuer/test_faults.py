@@ -9,6 +9,7 @@ from lab.fault_proxy import FORWARD, LOSE_REPLY, TOO_MANY_REQUESTS, reply
 from lab.site import CSRS
 from signet.issuer import controller
 from signet.kube import api, listing, watch
+from signet.pki.authority import serial
 from tests.pki.requests import request_pem
 from tests.support import (
     answer_to,
@@ -41,14 +42,14 @@ async def test_a_failed_write_is_tried_again(site, proxy, log, step, fault):
     async with issuer_of(site, server=proxy.url):
         leaf = leaf_in(await answer_to(site, submit(site)))
         await log.wait_for("issued")
-    assert [line["serial"] for line in log.events("issued")] == [f"{leaf.serial_number:x}"]
+    assert [line["serial"] for line in log.events("issued")] == [serial(leaf)]
 
 
 async def test_a_certificate_whose_reply_is_lost_can_be_found_in_the_log(site, proxy, log):
     proxy.intercept = once(writes_to("/status"), lambda: LOSE_REPLY)
     async with issuer_of(site, server=proxy.url):
         leaf = leaf_in(await answer_to(site, submit(site)))
-        assert (await log.wait_for("outcome unknown"))["serial"] == f"{leaf.serial_number:x}"
+        assert (await log.wait_for("outcome unknown"))["serial"] == serial(leaf)
     assert log.events("issued") == []
 
 
@@ -70,8 +71,8 @@ async def test_a_request_changed_between_steps_is_signed_once(site, proxy, log, 
     proxy.intercept = once(writes_to(step), lambda: merge(site.plane, csr_path(name), label))
     async with issuer_of(site, server=proxy.url):
         await log.wait_for("issued")
-    serial = leaf_in(status_of(site, name)).serial_number
-    assert [line["serial"] for line in log.events("issued")] == [f"{serial:x}"]
+    leaf = leaf_in(status_of(site, name))
+    assert [line["serial"] for line in log.events("issued")] == [serial(leaf)]
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -151,7 +152,7 @@ async def test_two_replicas_answer_each_request_once(site, log):
     async with issuer_of(site, ready=False), issuer_of(site):
         names += [submit(site) for _ in range(10)]
         await log.wait_for("issued", len(names))
-    stored = [(name, f"{leaf_in(status_of(site, name)).serial_number:x}") for name in names]
+    stored = [(name, serial(leaf_in(status_of(site, name)))) for name in names]
     assert sorted((line["request"], line["serial"]) for line in log.events("issued")) == sorted(
         stored
     )

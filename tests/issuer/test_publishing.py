@@ -273,7 +273,7 @@ async def test_a_replica_with_an_old_view_cannot_put_an_older_bundle_back(site, 
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])
-async def test_a_running_issuer_writes_a_lost_record_again(site, damage):
+async def test_a_running_issuer_writes_a_lost_record_again(site, damage, log):
     record = path(site.home, "signet-roots")
     async with publishing(site):
         await published(site, site.authority.root)
@@ -283,6 +283,7 @@ async def test_a_running_issuer_writes_a_lost_record_again(site, damage):
         else:
             merge(site.plane, record, {"data": {"roots.json": "{"}})
         await until(lambda: stored(site, site.home, "signet-roots").get("data") == before)
+        await log.wait_for("record of roots restored")
 
 
 @pytest.mark.parametrize(

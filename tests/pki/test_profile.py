@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from signet.errors import SignetError
 from signet.pki import leaf, pem
-from signet.pki.authority import check_root, extension, key_usage
+from signet.pki.authority import check_root, extension, key_usage, serial
 from signet.pki.bundle import Bundle, UntrustedError
 from signet.pki.names import Account, SpiffeId
 from signet.pki.refusal import Refusal
@@ -151,3 +151,8 @@ def test_only_a_ca_that_may_sign_certificates_is_a_root():
     assert Bundle.parse(text + pem.of_certificates([CA.root] * 2)).roots == (CA.root,)
     with pytest.raises(SignetError, match="no CA certificate"):
         Bundle.parse(text)
+
+
+@pytest.mark.parametrize(("number", "shown"), [(0xABC, "0abc"), (0xABCD, "abcd")])
+def test_a_serial_is_shown_in_whole_octets(number, shown):
+    assert serial(altered(LEAF, CA.key, serial_number=number)) == shown

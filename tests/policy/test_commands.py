@@ -59,6 +59,13 @@ def test_validate_names_the_entry_at_fault(signet, tmp_path):
     assert outcome.err.startswith(f"signet: {file}: entry 2 (line 5): pki:ca is the issuer's own")
 
 
+def test_validate_reports_a_fault_as_json_too(signet, tmp_path):
+    (file := tmp_path / "signet.toml").write_text("")
+    outcome = signet("policy", "validate", file, "--json")
+    facts = json.loads(outcome.out)
+    assert (outcome.status, facts["ok"], "it is empty" in facts["problem"]) == (1, False, True)
+
+
 def test_validate_refuses_a_symlink_as_the_issuer_would(signet, tmp_path):
     (tmp_path / "real").write_text(policy_text())
     (tmp_path / "signet.toml").symlink_to("real")
@@ -70,6 +77,7 @@ def test_status_shows_what_was_accepted(policy, site, state, ops):
     table = rows(policy("status"))
     assert table.pop("age").startswith("2:00:0")
     assert table == {
+        "in force": "yes",
         "revision": NEW,
         "tag": r"release-\x1b2",
         "signer": f"ops ({fingerprint(ops.public)})",
@@ -87,6 +95,11 @@ def test_status_shows_none_and_a_refusal(policy, site):
     table = rows(policy("status"))
     assert (table["revision"], table["mode"]) == ("-", "none: signatures are NOT checked")
     assert table["last refusal"].endswith("Z (still stands): it is empty")
+
+
+def test_status_says_when_the_accepted_revision_may_not_be_used(policy, site, state):
+    store(site, attrs.evolve(state, refused=Refused("revoked", clock.now(), leaves_policy=False)))
+    assert rows(policy("status"))["in force"] == "no: requests stay pending"
 
 
 def test_status_without_a_record_says_where_to_look(policy):

@@ -179,8 +179,10 @@ async def test_what_none_accepted_needs_a_signature_later(reader, repository, op
 
     strict = reader(state=lax.state)
     assert (await strict.refusal()).endswith("; no policy is in force")
+    assert not strict.state.is_in_force
     repository.tag("release-2", ops)
     assert await strict.look() == ["shop:web"]
+    assert strict.state.is_in_force
     assert await strict.follower.objection_to(strict.state.accepted) is None
 
 
