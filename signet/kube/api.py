@@ -25,7 +25,7 @@ NO_ANSWER = 0
 _JSON = "application/json"
 # Spares both ends the encoding of an object that the writer already has.
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
-_MISSHAPEN = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MISSHAPEN = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 class ApiError(SignetError):

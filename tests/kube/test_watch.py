@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 import trio
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lab.fault_proxy import reply
@@ -168,6 +168,7 @@ EVENT = {"type": "ADDED", "object": {"metadata": {"uid": "u", "resourceVersion":
 
 
 @given(mutations(json.dumps(EVENT).encode()))
+@example(b'{"type": "ERROR", "object": {"code": 1e999}}')
 def test_a_mangled_event_is_a_fault_and_never_a_crash(line):
     api = Api(cluster.Cluster(cluster.server_url("127.0.0.1:1"), None))
     view = Watch(api, CONFIG_MAPS, "", bool, lambda _: None)
