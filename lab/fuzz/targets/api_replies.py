@@ -9,7 +9,7 @@ import trio
 from trio.testing import MockClock
 
 from lab.fuzz.target import Rejected, Target, in_pieces, rejecting
-from signet.kube.api import Api, ApiError
+from signet.kube.api import Api, ApiError, tolerating
 from signet.kube.cluster import Cluster, Credentials, server_url
 from signet.kube.csr import SigningRequest
 from signet.kube.pod_request import PodRequest, verdict_of
@@ -40,7 +40,9 @@ def _outcome(replies: list[list[bytes]], step: Step) -> str | None:
     api = _Replay(replies)
     view = Watch(api, SIGNING_REQUESTS, "", _request, lambda _: None)
     with suppress(Rejected), rejecting(ApiError):
-        return repr((trio.run(step, view, clock=api.clock), view.items))
+        with tolerating(410):  # An event like any other, though it ends the watch.
+            return repr((trio.run(step, view, clock=api.clock), view.items))
+        return repr(view.items)
     return None
 
 
@@ -99,7 +101,6 @@ API_REPLY: Target = {
     watching: [
         _json(type="ADDED", object=_CSR) + _json(type="DELETED", object=_CSR),
         _json(type="MODIFIED", object=_POD) + _json(type="BOOKMARK", object={"metadata": _VERSION}),
-        # With no LF the line is never read, but it is one mutation away.
-        _json(type="ERROR", object={"code": 410, "message": "too old"}).rstrip(),
+        _json(type="ERROR", object={"code": 410, "message": "too old"}),
     ],
 }

@@ -19,7 +19,7 @@ _TOKEN = "correct-horse"
 
 def claim(data: bytes) -> None:
     # A mutation may copy the token to a key or a name, which errors do quote.
-    is_in_place = data.count(_TOKEN.encode()) == 1 and f'"token": "{_TOKEN}"'.encode() in data
+    is_in_place = data.count(_TOKEN.encode()) == 1 and f'"token": "{_TOKEN}'.encode() in data
     with rejecting(secret=_TOKEN if is_in_place else None):
         parsed = _from_json(data, Claim)
     assert not (is_in_place and _TOKEN in repr(parsed))
@@ -57,7 +57,7 @@ _MOST = _LEAST | {
 _CLAIM = {
     "id": "0123456789abcdef",
     "assignment": _MOST,
-    "token": _TOKEN,
+    "token": _TOKEN + "." * 100,  # Room for a fault that leaves the secret whole.
     "tls_server_name": "kubernetes",
     "issuer_namespace": "signet-system",
     "bundle": root(1).decode(),
