@@ -51,7 +51,13 @@ async def _policy(site: Installation) -> list[Finding]:
     if not (state := site.policy) or not state.accepted:
         return [problem("no revision has been accepted, so requests stay pending", status)]
     commit = state.accepted.revision.commit[:12]
-    findings = [ok(f"revision {commit} is in force")] if state.is_in_force else []
+    findings = [
+        ok(f"revision {commit} is in force")
+        if state.is_in_force
+        else problem(
+            f"revision {commit} may no longer be used, so requests stay pending", site.logs
+        )
+    ]
     if state.mode is Mode.NONE or not state.accepted.revision.signer:
         remedy = f"{APPLY}  # after setting SIGNET_POLICY_REQUIRE=signed-tag"
         findings.append(warning("--policy-require is none: signatures are not checked", remedy))

@@ -117,11 +117,13 @@ class GitPolicy(AllowlistSource):
             await self._adopt(follower)  # A revocation waits for neither Git nor the other file.
         # The record first: a fetch older than a peer's record would look like a rewound branch.
         await self._ledger.sync()
-        before = self._ledger.state
+        before = await follower.reappraised(stored := self._ledger.state)
+        if not await self._ledger.advance(stored, before):
+            return False
         await follower.clone.fetch()
         self._fetched_at = time.monotonic()
         after = await follower.next_state(before)
-        if after != before and not await self._ledger.advance(before, after):
+        if not await self._ledger.advance(before, after):
             return False
         self._report(before, after, follower.selector.ignored)
         await self._adopt(follower)

@@ -37,12 +37,15 @@ class Follower:
             return f"its signer, {signer}, is revoked"
         return None
 
+    async def reappraised(self, state: State) -> State:
+        """The record, saying whether its policy may still be used. This needs no fetch."""
+        objection = state.accepted and await self.objection_to(state.accepted)
+        return attrs.evolve(state, is_barred=bool(objection))
+
     async def next_state(self, state: State) -> State:
         """Judge what was last fetched. A refusal is noted, and changes nothing else."""
-        state = attrs.evolve(state, mode=self._source.require)
-        in_force = state.accepted
-        if in_force and await self.objection_to(in_force):
-            in_force = None
+        state = attrs.evolve(await self.reappraised(state), mode=self._source.require)
+        in_force = state.accepted if state.is_in_force else None
         try:
             state = await self._advanced(state, in_force)
         except RefusedError as error:
@@ -50,9 +53,7 @@ class Follower:
             message = f"{printable(str(error), MAX_REFUSAL_CHARACTERS)}; {stays}"
             if state.refused and state.refused.stands and state.refused.message == message:
                 return state
-            return attrs.evolve(
-                state, refused=Refused(message, clock.now(), leaves_policy=bool(in_force))
-            )
+            return attrs.evolve(state, refused=Refused(message, clock.now()))
         return attrs.evolve(
             state, refused=state.refused and attrs.evolve(state.refused, stands=False)
         )
@@ -66,7 +67,9 @@ class Follower:
             return state
         accepted = Accepted(revision, path, clock.now(), await self._entries(revision))
         depth = len(history.up_to(revision.commit))
-        return attrs.evolve(state, floor=revision.commit, depth=depth, accepted=accepted)
+        return attrs.evolve(
+            state, floor=revision.commit, depth=depth, accepted=accepted, is_barred=False
+        )
 
     async def _entries(self, revision: Revision) -> str:
         try:

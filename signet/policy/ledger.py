@@ -23,6 +23,8 @@ class Ledger:
 
     async def advance(self, before: State, after: State) -> bool:
         """False if the record has moved on from `before`, on which `after` was decided."""
+        if after == before:
+            return True
         async with self._turn:
             stored = await self._sync()
             if is_current := self.state == before:

@@ -45,7 +45,6 @@ class Refused:
     message: str
     at: datetime
     stands: bool = True  # False once a later pass has found nothing to refuse.
-    leaves_policy: bool = True  # False if no earlier revision may be used either.
 
 
 @attrs.frozen(kw_only=True)
@@ -56,6 +55,7 @@ class State:
     resets: int = 0
     mode: Mode | None = None  # What the issuer that last wrote here requires.
     accepted: Accepted | None = None
+    is_barred: bool = False  # What was accepted may not be used: its signer is revoked, say.
     refused: Refused | None = None
 
     @classmethod
@@ -72,10 +72,7 @@ class State:
 
     @property
     def is_in_force(self) -> bool:
-        refused = self.refused
-        return bool(self.accepted) and not (
-            refused and refused.stands and not refused.leaves_policy
-        )
+        return bool(self.accepted) and not self.is_barred
 
     def is_behind(self, other: "State") -> bool:
         """Orders two records without Git, which may be down: a descendant is always deeper."""

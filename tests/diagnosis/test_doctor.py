@@ -274,6 +274,14 @@ def test_a_policy_that_is_absent_unsigned_or_stuck(doctor, site):
     assert says(doctor("accounts"), "absent is allowed")
 
 
+def test_a_policy_whose_signer_is_revoked_is_not_called_in_force(doctor, site):
+    deploy(site, "--policy-url=file:///policy", allow="")
+    accepted = Accepted(Revision("a" * 40), "signet.toml", now(), "")
+    state = State(floor="a" * 40, accepted=accepted, is_barred=True)
+    config_map(site, site.home, "signet-policy-state", {"state.json": state.dump()})
+    assert says(doctor("policy"), "problem", "may no longer be used")
+
+
 def test_an_expired_root_beside_a_valid_one_needs_no_rotation(doctor, site):
     deploy(site)
     roots = [new_authority(now() - 400 * DAY).root, site.authority.root]

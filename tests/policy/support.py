@@ -43,7 +43,8 @@ class Reader:
         """Looks, checks that the record gained nothing but a refusal, and returns that."""
         before = self.state
         await self.look()
-        assert attrs.evolve(self.state, mode=before.mode, refused=before.refused) == before
+        notes = {name: getattr(before, name) for name in ("mode", "refused", "is_barred")}
+        assert attrs.evolve(self.state, **notes) == before
         assert self.state.refused.stands
         return self.state.refused.message
 

@@ -98,7 +98,7 @@ def test_status_shows_none_and_a_refusal(policy, site):
 
 
 def test_status_says_when_the_accepted_revision_may_not_be_used(policy, site, state):
-    store(site, attrs.evolve(state, refused=Refused("revoked", clock.now(), leaves_policy=False)))
+    store(site, attrs.evolve(state, is_barred=True))
     assert rows(policy("status"))["in force"] == "no: requests stay pending"
 
 

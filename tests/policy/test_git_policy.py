@@ -184,6 +184,9 @@ async def test_revoking_its_signer_takes_a_policy_out_of_force_while_git_is_down
         await problem(running, "is revoked")
     async with issuer(ready=False) as restarted:
         await problem(restarted, "is revoked")
+        await until(lambda: not recorded(site).is_in_force)
+        settings["revoked"].write_text("")
+        await until(lambda: recorded(site).is_in_force and not restarted.problems())
 
 
 async def test_a_revocation_does_not_wait_for_the_record(
