@@ -116,7 +116,8 @@ class Controller(Generic[R]):
             self._queue.put(self.watch.items[uid].username, uid)
 
     def _remind(self, uid: str) -> None:
-        if progress := self._progress.get(uid):
+        progress = self._progress.get(uid)
+        if progress and progress.reminder_at <= trio.current_time():  # Or it has been superseded.
             progress.reminder_at = math.inf
             self._notice(uid)
 

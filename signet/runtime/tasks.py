@@ -1,5 +1,6 @@
 """The same call for many items, several at a time."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
@@ -17,13 +18,14 @@ async def map_concurrently(action: Callable[[T], Awaitable[R]], items: Iterable[
     """Each item's result.
 
     A worker that fails leaves its item to the others, so that their number falls to what the
-    server allows. Only if none is left to take it is the failure raised.
+    server allows. Only if none is left to take it is a failure raised: the one that asks for the
+    longest wait.
     """
-    waiting, results, failures = list(items), dict[T, R](), []
+    waiting, results, failures = deque(items), dict[T, R](), []
 
     async def work() -> None:
         while waiting:
-            item = waiting.pop()
+            item = waiting.popleft()
             try:
                 results[item] = await action(item)
             except SignetError as error:
@@ -35,5 +37,5 @@ async def map_concurrently(action: Callable[[T], Awaitable[R]], items: Iterable[
         for _ in range(min(AT_ONCE, len(waiting))):
             nursery.start_soon(work)
     if waiting:
-        raise failures[-1]
+        raise max(failures, key=lambda error: error.retry_after)
     return results

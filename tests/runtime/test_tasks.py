@@ -2,6 +2,7 @@ import pytest
 import trio
 
 from signet.errors import SignetError
+from signet.kube.api import ApiError
 from signet.runtime.tasks import AT_ONCE, map_concurrently
 
 
@@ -34,3 +35,12 @@ async def test_a_lasting_failure_is_raised_and_cuts_no_other_call_short(autojump
     with pytest.raises(SignetError, match="never"):
         await map_concurrently(call, range(20))
     assert sorted(begun) == sorted(ended) != []
+
+
+async def test_the_longest_wait_that_was_asked_for_is_passed_on():
+    async def refuse(seconds):
+        raise ApiError(429, "too many requests", retry_after=seconds)
+
+    with pytest.raises(ApiError) as failed:
+        await map_concurrently(refuse, [0, 30, 1])
+    assert failed.value.retry_after == 30
