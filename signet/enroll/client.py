@@ -17,7 +17,7 @@ from signet.enroll.protocol import PORT
 from signet.errors import SettingError, SignetError, about, printable
 from signet.pki.pem import UNREADABLE
 from signet.runtime.http import Dialogue
-from signet.runtime.transport import root_cause
+from signet.runtime.line import root_cause
 
 T = TypeVar("T")
 

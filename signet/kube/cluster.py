@@ -10,6 +10,7 @@ import httpx
 from signet.errors import SettingError, about
 from signet.kube.proxies import is_loopback
 from signet.runtime import bearer, files
+from signet.runtime.tunnel import has_valid_port
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -83,7 +84,7 @@ def server_url(text: str) -> httpx.URL:
         url = httpx.URL(str(url))  # A default port is dropped only once the scheme is lower-case.
         # httpx escapes what no name can hold. In an IPv6 address, % starts the zone.
         is_host = url.host and ("%" not in url.host or ":" in url.host)
-        usable = is_host and not url.userinfo and 0 <= (url.port or 0) <= 65535
+        usable = is_host and not url.userinfo and has_valid_port(url)
     except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable:

@@ -82,6 +82,8 @@ def _cluster(cluster: _Entry, user: _Entry) -> Cluster:
     for key in _UNSUPPORTED:
         if user.fields.get(key):
             raise SettingError(f"'{key}' is not supported; use a token, certificate or exec plugin")
+    if not cluster.text("tls-server-name").isprintable():
+        raise SettingError("tls-server-name holds a control character; mend it")
     server = server_url(cluster.text("server"))
     if cluster.text("proxy-url") and server.scheme != "https":
         raise SettingError(f"the proxy would see credentials for {server} in the clear; use https")

@@ -51,7 +51,7 @@ def build(
         issuer_name=root.subject,
         subject_name=_NO_SUBJECT,
         public_key=public_key,
-        serial_number=x509.random_serial_number(),  # RFC 5280 §4.1.2.2: positive, 20 octets.
+        serial_number=x509.random_serial_number(),  # RFC 5280 §4.1.2.2: up to 20 octets.
         not_valid_before=not_before,
         not_valid_after=not_before + lifetime,
         extensions=_extensions(identity, key_id, root),

@@ -59,7 +59,8 @@ class Pkcs10:
 
     def __init__(self, der: bytes) -> None:
         try:
-            # The decoder takes nothing but DER: no other encoding, and no trailing byte.
+            # Typed fields must be DER, with no trailing byte. The decoder does not look inside a
+            # TLV, so each that matters is parsed in turn, or compared byte for byte.
             self._signed = asn1.decode_der(_Signed, der)
             self._info = self._signed.info.parse(_Info)
             self._attributes = self._info.attributes.as_list()

@@ -80,3 +80,12 @@ class Line:
                 await trio.lowlevel.wait_readable(self._socket)
             except (ssl.SSLWantWriteError, BlockingIOError):
                 await trio.lowlevel.wait_writable(self._socket)
+
+
+def root_cause(error: BaseException) -> str:
+    """trio wraps the reason for a network fault in errors that have no text."""
+    while deeper := (
+        error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    ):
+        error = deeper
+    return str(error) or type(error).__name__

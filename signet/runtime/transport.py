@@ -11,7 +11,7 @@ import httpx
 import trio
 
 from signet.runtime.http import Dialogue
-from signet.runtime.line import Line
+from signet.runtime.line import Line, root_cause
 from signet.runtime.tunnel import PORTS, Proxy
 
 # Less than load balancers leave a quiet connection alone.
@@ -119,12 +119,3 @@ def _as_httpx_errors() -> Iterator[None]:
     except h11.ProtocolError:
         # h11 quotes what it read, and a confused server may have echoed our token.
         raise httpx.RemoteProtocolError("the connection was cut, or did not speak HTTP") from None
-
-
-def root_cause(error: BaseException) -> str:
-    """trio wraps the reason for a network fault in errors that have no text."""
-    while deeper := (
-        error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
-    ):
-        error = deeper
-    return str(error) or type(error).__name__

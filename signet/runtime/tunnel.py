@@ -4,16 +4,18 @@ httpx's own pool can do that, but never frees the place of a tunnel whose handsh
 """
 
 import base64
+import ssl
 from contextlib import suppress
 from typing import Self
 
 import attrs
+import h11
 import httpx
 
 from signet.errors import SettingError
-from signet.runtime import tls
 from signet.runtime.http import Dialogue
-from signet.runtime.line import Line
+from signet.runtime.line import Line, root_cause
+from signet.runtime.tls import client_context
 
 PORTS = {"http": 80, "https": 443}
 
@@ -21,12 +23,13 @@ PORTS = {"http": 80, "https": 443}
 @attrs.frozen(repr=False)
 class Proxy:
     url: httpx.URL
+    tls: ssl.SSLContext | None
 
     @classmethod
     def parse(cls, text: str) -> Self:
         with suppress(httpx.InvalidURL, ValueError):
-            if (url := httpx.URL(text)).scheme in PORTS and url.host and (url.port or 0) <= 65535:
-                return cls(url)
+            if (url := httpx.URL(text)).scheme in PORTS and url.host and has_valid_port(url):
+                return cls(url, client_context(None) if url.scheme == "https" else None)
         # The URL may hold a password.
         raise SettingError("the proxy's address is unusable; use http://host:port")
 
@@ -38,10 +41,20 @@ class Proxy:
         if url.userinfo:
             login = base64.b64encode(f"{url.username}:{url.password}".encode())
             headers.append((b"Proxy-Authorization", b"Basic " + login))
-        context = tls.client_context(None) if url.scheme == "https" else None
-        line = await Line.open(url.raw_host, url.port or PORTS[url.scheme], context, url.raw_host)
-        with line.closed_on_failure():
-            status = (await Dialogue(line).ask("CONNECT", target, headers, b"")).status_code
-            if not httpx.codes.is_success(status):
-                raise httpx.ProxyError(f"the proxy answered {status}")
+        port, name = url.port or PORTS[url.scheme], f"the proxy {url.netloc.decode()}"
+        try:
+            line = await Line.open(url.raw_host, port, self.tls, url.raw_host)
+            with line.closed_on_failure():
+                status = (await Dialogue(line).ask("CONNECT", target, headers, b"")).status_code
+                if not httpx.codes.is_success(status):
+                    raise httpx.ProxyError(f"{name} answered {status}")
+        except OSError as error:
+            raise httpx.ProxyError(f"{name} failed: {root_cause(error)}") from error
+        except h11.ProtocolError:  # Its text may quote our password.
+            raise httpx.ProxyError(f"{name} hung up, or did not speak HTTP") from None
         return line
+
+
+def has_valid_port(url: httpx.URL) -> bool:
+    """httpx takes any integer."""
+    return url.port is None or 0 < url.port <= 65535

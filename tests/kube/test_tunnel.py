@@ -86,17 +86,23 @@ async def test_a_proxy_may_have_tls_of_its_own(gateway, tmp_path, monkeypatch):
     authority.issue_cert("127.0.0.1").configure_cert(gateway.tls)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
     async with gateway.api("https://") as api:
-        with pytest.raises(ApiError, match="certificate verify failed"):
+        with pytest.raises(ApiError, match=r"the proxy \S+ failed: .*certificate verify failed"):
             await api.get(PATH)
-        authority.cert_pem.write_to_path(tmp_path / "system.pem")
+    authority.cert_pem.write_to_path(tmp_path / "system.pem")
+    async with gateway.api("https://") as api:
         assert await api.get(PATH)
 
 
-async def test_a_refusal_names_the_proxy(gateway):
-    gateway.answer = b"HTTP/1.1 407 Who are you\r\nContent-Length: 0\r\n\r\n"
-    async with gateway.api() as api:
-        with pytest.raises(ApiError, match="the proxy answered 407"):
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [(b"HTTP/1.1 407 Who?\r\n\r\n", "answered 407"), (b"s3cret\r\n\r\n", "hung up, or did not")],
+)
+async def test_the_proxys_fault_is_named_as_its_own(gateway, answer, said):
+    gateway.answer = answer
+    async with gateway.api("http://me:s3cret@") as api:
+        with pytest.raises(ApiError, match=rf"the proxy 127.0.0.1:\d+ {said}") as failed:
             await api.get(PATH)
+    assert "s3cret" not in str(failed.value)
 
 
 async def test_an_outage_behind_the_proxy_leaves_nothing_behind(gateway):
