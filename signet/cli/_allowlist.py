@@ -9,7 +9,6 @@ import click
 from signet.cli._settings import PATH, F, Parsed, group, setting
 from signet.errors import SettingError, about
 from signet.issuer.duty import AllowlistSource
-from signet.issuer.git_policy import GitPolicy
 from signet.kube.api import Api
 from signet.kube.cluster import own_namespace
 from signet.policy.allowlist import Allowlist
@@ -64,6 +63,8 @@ def source(state_namespace: str, **given: Any) -> Callable[[Api], AllowlistSourc
             " keep one"
         )
     if given["policy_url"]:
+        from signet.issuer.git_policy import GitPolicy  # A static list loads no Git code.
+
         git = Source(**{field: given[f"policy_{field}"] for field in _FIELDS})
         return lambda api: GitPolicy(api, git, state_namespace)
     if not static:

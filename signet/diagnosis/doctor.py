@@ -45,7 +45,7 @@ async def _replicas(site: Installation) -> list[Finding]:
 
 
 async def _policy(site: Installation) -> list[Finding]:
-    if not site.follows_git:
+    if not site.policy_record:
         return []
     status = f"signet policy status --state-namespace {site.state_namespace}"
     if not (state := site.policy) or not state.accepted:

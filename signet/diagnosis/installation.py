@@ -13,7 +13,7 @@ from signet.kube.api import Api
 from signet.kube.resources import CONFIG_MAPS, Json, Resource
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
-from signet.policy.state import State, read_state
+from signet.policy.state import State, read_state, record_in
 
 NAME = "signet"
 APPLY = "kubectl apply -k kustomize/base"
@@ -66,7 +66,7 @@ class Installation(Remit):
             state_namespace=state_namespace,
             publish_bundle=settings["publish_bundle"],
             pod_certificates=settings["pod_certificates"],
-            follows_git=bool(settings["policy_url"]),
+            policy_record=record_in(api, state_namespace) if settings["policy_url"] else None,
             policy=policy,
             allowlist=allowlist,
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from prometheus_client.core import Metric
 
+from signet.kube.record import Record
 from signet.policy.allowlist import Allowlist
 from signet.runtime.changes import Cell
 
@@ -24,5 +25,6 @@ class Duty:
 class AllowlistSource(Duty):
     """Keeps the allowlist current. While there is none, requests stay pending."""
 
-    def __init__(self, allowlist: Allowlist | None) -> None:
+    def __init__(self, allowlist: Allowlist | None, record: Record | None = None) -> None:
+        self.record = record
         self.current = Cell(allowlist)

@@ -33,10 +33,10 @@ MAX_IGNORED_TAGS_LOGGED = 10
 
 class GitPolicy(AllowlistSource):
     def __init__(self, api: Api, source: Source, state_namespace: str) -> None:
-        super().__init__(None)
+        super().__init__(None, record := record_in(api, state_namespace))
         self._api = api
         self._source = source
-        self._ledger = Ledger(record_in(api, state_namespace), source.require)
+        self._ledger = Ledger(record, source.require)
         self._record_changed, self._pass_due = Bell(), Bell()
         self._adopting = trio.Lock()
         self._in_force: Accepted | None = None

@@ -11,8 +11,8 @@ from signet.kube.access import Right, is_granted
 from signet.kube.api import Api
 from signet.kube.discovery import first_served
 from signet.kube.pod_request import POD_REQUESTS
+from signet.kube.record import Record
 from signet.kube.resources import NAMESPACES, SIGNERS, SIGNING_REQUESTS, Resource
-from signet.policy.state import record_in
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
 from signet.runtime.trouble import Trouble
@@ -26,7 +26,7 @@ class Remit:
 
     signer_name: str
     state_namespace: str
-    follows_git: bool
+    policy_record: Record | None  # Kept only for a policy from Git.
     publish_bundle: str | None
     pod_certificates: bool
 
@@ -43,8 +43,8 @@ class Remit:
         signer, home = self.signer_name, self.state_namespace
         rights = _to_follow(SIGNING_REQUESTS, "approval", "status")
         rights += [Right("approve", SIGNERS, signer), Right("sign", SIGNERS, signer)]
-        if self.follows_git:
-            rights += record_in(api, home).rights
+        if self.policy_record:
+            rights += self.policy_record.rights
         if self.publishes:
             rights += roots_record(api, home).rights
         if self.publish_bundle:

@@ -14,7 +14,6 @@ from signet.issuer.csr import SigningRequests
 from signet.issuer.desk import Desk
 from signet.issuer.distribution import Distribution
 from signet.issuer.duty import AllowlistSource, Duty
-from signet.issuer.git_policy import GitPolicy
 from signet.issuer.pods import PodRequests
 from signet.issuer.review import Rules
 from signet.issuer.rights import Remit, RightsCheck
@@ -55,7 +54,7 @@ class Issuer:
         remit = Remit(
             signer_name=rules.signer_name,
             state_namespace=settings.state_namespace,
-            follows_git=isinstance(allowlist, GitPolicy),
+            policy_record=allowlist.record,
             publish_bundle=settings.publish_bundle,
             pod_certificates=settings.pod_certificates,
         )
