@@ -117,9 +117,9 @@ class GitPolicy(AllowlistSource):
             await self._adopt(follower)  # A revocation waits for neither Git nor the other file.
         # The record first: a fetch older than a peer's record would look like a rewound branch.
         await self._ledger.sync()
-        before = await follower.reappraised(stored := self._ledger.state)
-        if not await self._ledger.advance(stored, before):
-            return False
+        stored = self._ledger.state
+        await self._ledger.advance(stored, await follower.reappraised(stored))
+        before = self._ledger.state
         await follower.clone.fetch()
         self._fetched_at = time.monotonic()
         after = await follower.next_state(before)
