@@ -20,6 +20,7 @@ from signet.kube.streams import check_size
 
 CALL_SECONDS = 10
 MAX_RETRY_AFTER_SECONDS = 60
+MAX_TARGET_LENGTH = 65536
 
 NO_ANSWER = 0
 _JSON = "application/json"
@@ -180,8 +181,6 @@ class Api:
                 yield scope
         except httpx.TransportError as error:
             raise self.failure(NO_ANSWER, str(error)) from error
-        except httpx.InvalidURL:
-            raise ApiError(414, "the object's name is too long for a URL") from None
         if scope.cancelled_caught:
             raise self.failure(NO_ANSWER, f"nothing came in {CALL_SECONDS} s")
 
@@ -189,6 +188,8 @@ class Api:
         self, method: str, target: str, headers: dict[str, str], content: bytes | None = None
     ) -> httpx.AsyncByteStream:
         """The body of a success, which the caller must close."""
+        if len(target) > MAX_TARGET_LENGTH:
+            raise ApiError(414, "the object's name is too long for a URL")
         response = await self._session.send(method, target, headers, content)
         assert isinstance(response.stream, httpx.AsyncByteStream)
         if not response.is_success:

@@ -12,8 +12,6 @@ from signet.runtime import tls
 from signet.runtime.transport import Transport
 from signet.runtime.tunnel import Proxy
 
-MAX_TARGET_LENGTH = 65536  # As httpx has it for a URL.
-
 
 class Session:
     def __init__(self, cluster: Cluster) -> None:
@@ -40,8 +38,6 @@ class Session:
     async def send(
         self, method: str, target: str, headers: dict[str, str], content: bytes | None
     ) -> httpx.Response:
-        if len(target) > MAX_TARGET_LENGTH:
-            raise httpx.InvalidURL("too long")
         cluster = self._cluster
         request = httpx.Request(
             method,

@@ -1,6 +1,5 @@
 """HTTP/1.1 on any stream: what the server and the clients have in common."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 import attrs
@@ -20,10 +19,10 @@ class Dialogue:
     state: h11.Connection = attrs.field(factory=lambda: h11.Connection(h11.CLIENT))
 
     async def ask(
-        self, method: str, target: bytes, headers: Sequence[tuple[bytes, bytes]], body: bytes
+        self, method: str, target: bytes, headers: list[tuple[bytes, bytes]], body: bytes
     ) -> h11.Response:
         """Returns once the reply has begun."""
-        head = h11.Request(method=method, target=target, headers=list(headers))
+        head = h11.Request(method=method, target=target, headers=headers)
         events = (head, h11.Data(body), h11.EndOfMessage())
         await self.stream.send_all(b"".join([self.state.send(event) or b"" for event in events]))
         while not isinstance(reply := await self.next_event(), h11.Response):
