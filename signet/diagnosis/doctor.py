@@ -3,12 +3,11 @@
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
-from signet.diagnosis import access, complaints, requests, roots
+from signet.diagnosis import access, complaints, policy, requests, roots
 from signet.diagnosis.finding import Finding, ok, problem, warning
 from signet.diagnosis.installation import APPLY, NAME, Installation, SettingsParser
 from signet.errors import SettingError, SignetError
 from signet.kube.api import Api, ApiError
-from signet.policy.source import Mode
 
 
 async def examine(
@@ -44,33 +43,11 @@ async def _replicas(site: Installation) -> list[Finding]:
     return [ok(message)]
 
 
-async def _policy(site: Installation) -> list[Finding]:
-    if not site.policy_record:
-        return []
-    status = f"signet policy status --state-namespace {site.state_namespace}"
-    if not (state := site.policy) or not state.accepted:
-        return [problem("no revision has been accepted, so requests stay pending", status)]
-    commit = state.accepted.revision.commit[:12]
-    findings = [
-        ok(f"revision {commit} is in force")
-        if state.is_in_force
-        else problem(
-            f"revision {commit} may no longer be used, so requests stay pending", site.logs
-        )
-    ]
-    if state.mode is Mode.NONE or not state.accepted.revision.signer:
-        remedy = f"{APPLY}  # after setting SIGNET_POLICY_REQUIRE=signed-tag"
-        findings.append(warning("--policy-require is none: signatures are not checked", remedy))
-    if state.refused and state.refused.stands:
-        findings.append(problem(f"an update is refused: {state.refused.message}", status))
-    return findings
-
-
 _CHECKS: dict[str, Callable[[Installation], Awaitable[list[Finding]]]] = {
     "issuer": _replicas,
     "log": complaints.complaints,
     "rights": access.issuer_rights,
-    "policy": _policy,
+    "policy": policy.policy,
     "accounts": access.accounts,
     "pod requesters": access.pod_requesters,
     "roots": roots.roots,

@@ -14,72 +14,13 @@ from signet.ca.keyring import Keyring
 from signet.diagnosis import requests
 from signet.pki import pem
 from signet.pki.authority import fingerprint
-from signet.policy.selection import Revision
-from signet.policy.source import Mode
-from signet.policy.state import Accepted, Refused, State
 from signet.runtime.clock import now
+from tests.diagnosis.support import config_map, deploy, says
 from tests.pki.certificates import new_authority
 from tests.support import csr_path, merge, submit
 
 BUNDLE = "interlink-trust-bundle"
 DAY = timedelta(days=1)
-
-
-def config_map(site, namespace, name, data, **metadata):
-    body = {"metadata": {"name": name} | metadata, "data": data}
-    site.plane.create(f"/api/v1/namespaces/{namespace}/configmaps", body)
-
-
-def deploy(site, *flags, ready=2, replicas=2, allow="web"):
-    """The issuer's Deployment, with its settings in every place where they can be."""
-    allowed = ",".join(f"{site.namespace}:{name}" for name in allow.split())
-    config_map(
-        site, site.home, "settings", {"SIGNET_SIGNER_NAME": site.signer_name, "list": allowed}
-    )
-    reference = {"configMapKeyRef": {"name": "settings", "key": "list"}}
-    container = {
-        "name": "signet",
-        "image": "signet",
-        "args": ["run", *flags],
-        "envFrom": [{"configMapRef": {"name": "settings"}}],
-        "env": [
-            {"name": "SIGNET_TRUST_DOMAIN", "value": "example.com"},
-            {"name": "SIGNET_ALLOW_SERVICE_ACCOUNTS", "valueFrom": reference},
-        ],
-    }
-    pod = {"serviceAccountName": "signet", "containers": [container]}
-    spec = {
-        "replicas": replicas,
-        "selector": {"matchLabels": {"a": "b"}},
-        "template": {"metadata": {"labels": {"a": "b"}}, "spec": pod},
-    }
-    path = f"/apis/apps/v1/namespaces/{site.home}/deployments"
-    site.plane.create(path, {"metadata": {"name": "signet"}, "spec": spec})
-    merge(site.plane, f"{path}/signet/status", {"status": {"replicas": 2, "readyReplicas": ready}})
-
-
-@pytest.fixture
-def doctor(signet, site, proxy):
-    def examine(subject):
-        """One subject's findings, each as a line."""
-        kubeconfig = site.plane.kubeconfig(site.plane.admin_token, proxy.url)
-        done = signet("doctor", "--json", "--namespace", site.home, "--kubeconfig", kubeconfig)
-        findings = json.loads(done.out)["findings"]
-        assert done.status == any(finding["level"] == "problem" for finding in findings)
-        assert all(finding["remedy"] or finding["level"] == "ok" for finding in findings)
-        assert all(call.method == "GET" or "accessreviews" in call.target for call in proxy.calls)
-        assert not any("secrets" in call.target for call in proxy.calls)
-        return [
-            f"{finding['level']}: {finding['message']} $ {finding['remedy']}"
-            for finding in findings
-            if finding["subject"] == subject
-        ]
-
-    return examine
-
-
-def says(lines, *parts):
-    return any(all(part in line for part in parts) for line in lines)
 
 
 def test_a_sound_installation_has_only_good_news(signet, site, monkeypatch):
@@ -257,29 +198,6 @@ def test_copies_that_lag_are_named(doctor, site, copy, expected):
     lines = doctor("roots")
     assert says(lines, expected.format(site.namespace))
     assert says(lines, "ClusterTrustBundle", "lags in the cluster")
-
-
-def test_a_policy_that_is_absent_unsigned_or_stuck(doctor, site):
-    deploy(site, "--policy-url=file:///policy", allow="")
-    assert says(doctor("policy"), "problem: no revision")
-    commit = "a" * 40
-    accepted = Accepted(Revision(commit), "signet.toml", now(), f"{site.namespace}:absent")
-    state = State(
-        floor=commit, mode=Mode.NONE, accepted=accepted, refused=Refused("bad tag", now())
-    )
-    config_map(site, site.home, "signet-policy-state", {"state.json": state.dump()})
-    lines = doctor("policy")
-    assert says(lines, "warning", "signatures are not checked")
-    assert says(lines, "problem", "bad tag")
-    assert says(doctor("accounts"), "absent is allowed")
-
-
-def test_a_policy_whose_signer_is_revoked_is_not_called_in_force(doctor, site):
-    deploy(site, "--policy-url=file:///policy", allow="")
-    accepted = Accepted(Revision("a" * 40), "signet.toml", now(), "")
-    state = State(floor="a" * 40, accepted=accepted, is_barred=True)
-    config_map(site, site.home, "signet-policy-state", {"state.json": state.dump()})
-    assert says(doctor("policy"), "problem", "may no longer be used")
 
 
 def test_an_expired_root_beside_a_valid_one_needs_no_rotation(doctor, site):

@@ -1,0 +1,40 @@
+"""Installations for `signet doctor` to look at."""
+
+from tests.support import merge
+
+
+def config_map(site, namespace, name, data, **metadata):
+    body = {"metadata": {"name": name} | metadata, "data": data}
+    site.plane.create(f"/api/v1/namespaces/{namespace}/configmaps", body)
+
+
+def deploy(site, *flags, ready=2, replicas=2, allow="web"):
+    """The issuer's Deployment, with its settings in every place where they can be."""
+    allowed = ",".join(f"{site.namespace}:{name}" for name in allow.split())
+    config_map(
+        site, site.home, "settings", {"SIGNET_SIGNER_NAME": site.signer_name, "list": allowed}
+    )
+    reference = {"configMapKeyRef": {"name": "settings", "key": "list"}}
+    container = {
+        "name": "signet",
+        "image": "signet",
+        "args": ["run", *flags],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "env": [
+            {"name": "SIGNET_TRUST_DOMAIN", "value": "example.com"},
+            {"name": "SIGNET_ALLOW_SERVICE_ACCOUNTS", "valueFrom": reference},
+        ],
+    }
+    pod = {"serviceAccountName": "signet", "containers": [container]}
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": {"a": "b"}},
+        "template": {"metadata": {"labels": {"a": "b"}}, "spec": pod},
+    }
+    path = f"/apis/apps/v1/namespaces/{site.home}/deployments"
+    site.plane.create(path, {"metadata": {"name": "signet"}, "spec": spec})
+    merge(site.plane, f"{path}/signet/status", {"status": {"replicas": 2, "readyReplicas": ready}})
+
+
+def says(lines, *parts):
+    return any(all(part in line for part in parts) for line in lines)
