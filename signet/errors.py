@@ -29,3 +29,8 @@ def printable(text: str, limit: int = 600) -> str:
     """Someone else's text, made short, and safe for a terminal or a one-line message."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
     return shown if len(shown) <= limit else shown[:limit] + "..."
+
+
+def some(names: list[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(sorted(names)[:most]) + more

@@ -100,7 +100,10 @@ def admin_api(plane, server=None):
     return Api(cluster_of(plane, plane.admin_token, server))
 
 
-def make_issuer(site, *, server=None, clock=wall.now, allow=("web",), ca_dir=None, **overrides):
+def make_issuer(
+    site, *, server=None, clock=None, own_clock=wall.now, allow=("web",), ca_dir=None, **overrides
+):
+    """`clock` moves the time of the whole cluster; `own_clock`, that of this replica alone."""
     ca_dir = ca_dir or site.ca_dir
     allowlist = Allowlist.parse(f"{site.namespace}:{account}" for account in allow)
     settings = {
@@ -111,7 +114,9 @@ def make_issuer(site, *, server=None, clock=wall.now, allow=("web",), ca_dir=Non
         "health_address": ANY_PORT,
         "state_namespace": site.home,
     }
-    return issuer_service.Issuer(issuer_service.Settings(**settings | overrides), clock)
+    return issuer_service.Issuer(
+        issuer_service.Settings(**settings | overrides), clock or own_clock, clock
+    )
 
 
 @asynccontextmanager

@@ -16,7 +16,7 @@ from lab.site import TRUST_DOMAIN
 from lab.soak.faults import FORGED
 from lab.soak.fleet import LIFETIME_SECONDS
 from lab.soak.monitor import Weight
-from signet.issuer.controller import WORKERS
+from signet.kube.controller import WORKERS
 from signet.kube.resources import Json
 from signet.pki.authority import serial
 

@@ -15,8 +15,11 @@ from signet.pki.authority import Authority, check_root, dates, fingerprint, is_i
 from signet.runtime import files
 
 # RFC 7468 §5.2 allows explanatory text. These lines name a root that was compromised, and one
-# that the operator took out.
-REPLACES, DROPS = "Replaces: ", "Drops: "
+# that the operator took out; and give the proof of a compromise (ca/revocation.py).
+REPLACES, DROPS, REVOCATION = "Replaces: ", "Drops: ", "Revocation: "
+_NOTE = re.compile(
+    f"(?:{REPLACES}|{DROPS})[0-9a-f]{{64}}|{REVOCATION}[0-9a-f]{{64}} [0-9a-f]{{128}}"
+)
 
 
 @attrs.frozen
@@ -40,6 +43,7 @@ class Keyring:
     authorities: dict[str, Authority]  # By fingerprint, oldest first.
     replaces: frozenset[str] = frozenset()
     drops: frozenset[str] = frozenset()
+    revocations: dict[str, str] = attrs.field(factory=dict)  # Proofs, by fingerprint.
 
     @classmethod
     def parse(cls, ca: CaFiles) -> Self:
@@ -58,9 +62,17 @@ class Keyring:
                         " restore both files from the same backup"
                     )
                 authorities[fingerprint(root)] = authority
+        notes = notes_in(ca.certificates)
+
+        def after(lead: str) -> frozenset[str]:
+            return frozenset(note.removeprefix(lead) for note in notes if note.startswith(lead))
+
         return cls(
-            authorities, named_in(ca.certificates, REPLACES), named_in(ca.certificates, DROPS)
+            authorities, after(REPLACES), after(DROPS), dict(map(str.split, after(REVOCATION)))
         )
+
+    def outlasts(self, moment: datetime) -> bool:
+        return any(each.root.not_valid_after_utc > moment for each in self.authorities.values())
 
     def first_in_date(self, now: datetime) -> Authority:
         for authority in self.authorities.values():
@@ -72,5 +84,5 @@ class Keyring:
         )
 
 
-def named_in(certificates: bytes, lead: str) -> frozenset[str]:
-    return frozenset(re.findall(lead + "([0-9a-f]{64})", certificates.decode("latin-1")))
+def notes_in(certificates: bytes) -> set[str]:
+    return set(_NOTE.findall(certificates.decode("latin-1")))

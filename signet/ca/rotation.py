@@ -3,20 +3,20 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import attrs
 from cryptography import x509
 
-from signet.ca import keys
+from signet.ca import keys, revocation
 from signet.ca.directory import BUNDLE, CERTIFICATE, KEY, MODES, RIVAL
-from signet.ca.keyring import DROPS, REPLACES, CaFiles, Keyring, named_in
+from signet.ca.keyring import DROPS, REPLACES, REVOCATION, CaFiles, Keyring, notes_in
 from signet.ca.pkcs11_uri import Pkcs11Uri
 from signet.errors import SettingError, SignetError, printable
 from signet.pki import pem
-from signet.pki.authority import Authority, fingerprint, short_name
+from signet.pki.authority import Authority, check_root, fingerprint, short_name
 from signet.runtime import files
 
 SHORTEST_NAME = 8
@@ -37,6 +37,7 @@ class Change:
     kept: list[x509.Certificate]
     removed: list[x509.Certificate]
     set_aside: Path | None = None
+    lacks_proof: bool = False  # A compromised root's key was not at hand to sign its revocation.
 
 
 def add_successor(directory: Path, successor: Successor) -> Change:
@@ -54,11 +55,14 @@ def replace_all(directory: Path, successor: Successor) -> Change:
     with _opened(directory) as (old, roots):
         uris = keys.uris_in(old.get(KEY, b""))
         new = _make(successor, roots[-1], uris[-1] if uris else None)
+        proofs = _prove_compromised(old.get(KEY, b""), roots)
+        notes = [REPLACES + fingerprint(root) for root in roots]
+        notes += [f"{REVOCATION}{fingerprint(root)} {proof}" for root, proof in proofs.items()]
         set_aside = _set_aside(directory, old, successor.now)
         _write_keys(directory, old.get(KEY, b""), keys.encode(new.key))
-        _write_roots(directory, [new.root], old, (REPLACES + fingerprint(root) for root in roots))
+        _write_roots(directory, [new.root], old, notes)
         _write_keys(directory, keys.encode(new.key))
-    return Change(new.root, kept=[], removed=roots, set_aside=set_aside)
+    return Change(new.root, [], roots, set_aside, lacks_proof=len(proofs) < len(set(roots)))
 
 
 def drop(directory: Path, names: Iterable[str], now: datetime) -> Change:
@@ -97,6 +101,19 @@ def _keyring(directory: Path, roots: list[x509.Certificate]) -> Keyring:
     return Keyring.parse(attrs.evolve(ca, certificates=pem.of_certificates(roots)))
 
 
+def _prove_compromised(
+    key_file: bytes, roots: list[x509.Certificate]
+) -> dict[x509.Certificate, str]:
+    """For each root whose key is at hand. A key that is lost must not stop its replacement."""
+    proofs = {}
+    for root in roots:
+        with suppress(SignetError):
+            check_root(root)
+            if authority := keys.Keys.parse(key_file).pair_with(root):
+                proofs[root] = revocation.prove(authority)
+    return proofs
+
+
 def _make(successor: Successor, newest: x509.Certificate, its_key: Pkcs11Uri | None) -> Authority:
     token = successor.token or (Pkcs11Uri(its_key.token) if its_key else None)
     return Authority.create(keys.generate(token), newest.subject, successor.now, successor.validity)
@@ -131,7 +148,7 @@ def _write_roots(
     directory: Path, roots: list[x509.Certificate], old: dict[str, bytes], news: Iterable[str] = ()
 ) -> None:
     """What earlier changes noted stays: their Secret may never have been applied."""
-    notes = {lead + name for lead in (REPLACES, DROPS) for name in named_in(old[CERTIFICATE], lead)}
+    notes = notes_in(old[CERTIFICATE])
     preamble = "".join(f"{line}\n" for line in sorted(notes.union(news))).encode()
     bundle = pem.of_certificates(roots)
     files.replace(directory / CERTIFICATE, preamble + bundle, MODES[CERTIFICATE])

@@ -25,6 +25,8 @@ _AFTER_REPLACING = f"""{_APPLY} now.
 Kubelet can take over a minute to deliver it, so restart the issuers too:
   kubectl --namespace signet-system rollout restart deployment/signet
 Handshakes fail until each workload has the new bundle and a new leaf."""
+_NO_PROOF = """An old key was not in ca.key, so its revocation is unsigned. Destroy older
+backups: issuers that were restored from one would take it to new namespaces (docs/bundle.md)."""
 _AFTER_DROPPING = f"""{_APPLY}.
 Issuers that publish the bundle refuse files that lack the root that is signing."""
 
@@ -81,6 +83,8 @@ def _report(change: rotation.Change, next_steps: str, as_json: bool) -> None:
         new.not_valid_after_utc < old.not_valid_after_utc for new in added for old in change.kept
     ):
         lines += ["Note that the new root ends before one that it succeeds; --drop takes it back."]
+    if change.lacks_proof:
+        lines += [_NO_PROOF]
     if change.set_aside:
         lines += [f"The earlier files are in {change.set_aside}"]
     facts = {fate: list(map(bootstrap.root_facts, roots)) for fate, roots in fates.items()}

@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Iterable
 
 from signet.agent.requester import AGENT_RIGHTS
-from signet.diagnosis.finding import Finding, ok, problem, some, warning
+from signet.diagnosis.finding import Finding, ok, problem, warning
 from signet.diagnosis.installation import APPLY, Installation
+from signet.errors import some
 from signet.kube.access import is_granted
 from signet.kube.listing import list_all
 from signet.kube.pod_request import POD_REQUESTS

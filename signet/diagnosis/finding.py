@@ -22,6 +22,17 @@ class Finding:
     remedy: str | None = attrs.field(default=None, converter=attrs.converters.optional(printable))
 
 
+@attrs.frozen
+class Fault:
+    """What an issuer has logged, and not yet logged as recovered."""
+
+    pod: str
+    event: str
+    error: str
+    namespace: str | None
+    state: str | None
+
+
 def ok(message: str) -> Finding:
     return Finding(Level.OK, message)
 
@@ -47,8 +58,3 @@ def span(time: timedelta) -> str:
     if days or hours:
         return f"{days} d {hours} h" if days else f"{hours} h {minutes} min"
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
-
-
-def some(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(sorted(names)[:most]) + more

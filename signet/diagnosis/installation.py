@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 import attrs
 
+from signet.diagnosis.finding import Fault
 from signet.errors import SettingError
 from signet.issuer.rights import Remit
 from signet.kube.api import Api
@@ -17,6 +18,7 @@ from signet.policy.state import State, read_state, record_in
 
 NAME = "signet"
 APPLY = "kubectl apply -k kustomize/base"
+RESTORE = "kubectl apply -k kustomize  # with the newest backup in kustomize/ca"
 ROTATE = "signet rotate --ca-dir kustomize/ca && kubectl apply -k kustomize"
 
 # From a container's arguments and environment to the values of the settings of `signet run`.
@@ -32,6 +34,8 @@ class Installation(Remit):
     container: str
     policy: State | None
     allowlist: Allowlist | None
+    max_ttl: timedelta
+    faults: dict[str, list[Fault]] = attrs.field(factory=dict)  # By pod, once its log is read.
 
     @classmethod
     async def find(
@@ -69,6 +73,7 @@ class Installation(Remit):
             policy_record=record_in(api, state_namespace) if settings["policy_url"] else None,
             policy=policy,
             allowlist=allowlist,
+            max_ttl=timedelta(seconds=settings["max_ttl_seconds"] or 0),
         )
 
     @property
@@ -79,6 +84,10 @@ class Installation(Remit):
     @property
     def logs(self) -> str:
         return f"kubectl --namespace {self.namespace} logs deployment/{NAME}"
+
+
+def drop_command(root: str) -> str:
+    return f"signet rotate --ca-dir kustomize/ca --drop {root} && kubectl apply -k kustomize"
 
 
 async def _environment(api: Api, namespace: str, container: Json) -> dict[str, str]:

@@ -1,19 +1,16 @@
-"""The CA's expiry, the stage of a rotation, and the copies of the bundle that lag."""
+"""The CA's expiry, the stage of a rotation, and the copies of the bundle."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from signet.ca.history import History
-from signet.diagnosis.finding import Finding, not_served, ok, problem, some, span, warning
-from signet.diagnosis.installation import ROTATE, Installation
-from signet.errors import about
-from signet.issuer import copies
-from signet.issuer.namespaces import active_name, wanted_among
-from signet.issuer.roots import roots_record
+from signet.ca.journal import RootJournal
+from signet.diagnosis.copies import copies
+from signet.diagnosis.finding import Finding, ok, problem, span, warning
+from signet.diagnosis.installation import RESTORE, ROTATE, Installation, drop_command
+from signet.errors import about, some
 from signet.issuer.signer import WARNING_AHEAD
-from signet.kube.discovery import first_served
-from signet.kube.listing import list_all
-from signet.kube.resources import CONFIG_MAPS, NAMESPACES
+from signet.issuer.trust.shared import journal_record
+from signet.kube.resources import CONFIG_MAPS
 from signet.pki.authority import short_name
 from signet.pki.bundle import BUNDLE_KEY, BUNDLE_NAME, Bundle
 from signet.runtime.clock import timestamp
@@ -22,26 +19,23 @@ from signet.runtime.clock import timestamp
 async def roots(site: Installation) -> list[Finding]:
     if not site.publishes:
         return await _from_hand_made_bundle(site)
-    record = roots_record(site.api, site.state_namespace)
+    record = journal_record(site.api, site.state_namespace)
     stored = await record.read()
     with about(record):
-        history = History.from_json(stored.text) if stored else History()
-    if not (signer := history.signer):
+        journal = RootJournal.from_json(stored.text) if stored else RootJournal()
+    if not (signer := journal.signer):
+        if stolen := [root.name for root in journal.roots if root.compromised]:
+            cause = (
+                f"no root may sign: the CA's files are from before {some(stolen)} was compromised"
+            )
+            return [problem(cause, RESTORE)]
         return [problem("no issuer has published a root yet", site.logs)]
-    lasting = max([signer, *history.successors], key=lambda root: root.expires)
-    findings = [_expiry(lasting.name, lasting.expires, site.now), *_stages(site, history)]
-    if site.publish_bundle:
-        kind = copies.config_maps(site.publish_bundle, site.state_namespace)
-        existing = map(active_name, await list_all(site.api, NAMESPACES))
-        wanted = wanted_among(existing, site.state_namespace, site.allowlist)
-        findings += await _lagging(site, history, kind, wanted)
-    if site.pod_certificates:
-        if served := await first_served(site.api, copies.TRUST_BUNDLES):
-            kind = copies.trust_bundle(served, site.signer_name, site.state_namespace)
-            findings += await _lagging(site, history, kind, {None})
-        else:
-            findings.append(not_served(copies.TRUST_BUNDLES[0]))
-    return findings
+    lasting = max([signer, *journal.successors], key=lambda root: root.expires)
+    findings = [_expiry(site, lasting.name, lasting.expires), *_stages(site, journal)]
+    if lasting != signer and signer.expires < site.now + site.max_ttl:
+        cause = f"{_too_soon(site, signer.name, signer.expires)}: they wait for {lasting.name}"
+        findings.append(problem(cause, site.logs))
+    return findings + await copies(site, journal)
 
 
 async def _from_hand_made_bundle(site: Installation) -> list[Finding]:
@@ -51,60 +45,53 @@ async def _from_hand_made_bundle(site: Installation) -> list[Finding]:
     with about(f"ConfigMap {BUNDLE_NAME}"):
         bundle = Bundle.parse(item.get("data", {}).get(BUNDLE_KEY, "").encode())
     newest = max(bundle.roots, key=lambda root: root.not_valid_after_utc)
-    findings = [_expiry(short_name(newest), newest.not_valid_after_utc, site.now)]
+    findings = [_expiry(site, short_name(newest), newest.not_valid_after_utc)]
+    for root in bundle.roots:
+        name, expires = short_name(root), root.not_valid_after_utc
+        if site.now < expires < site.now + site.max_ttl <= newest.not_valid_after_utc:
+            cause = (
+                f"{_too_soon(site, name, expires)}; it signs while it is first in the CA's files"
+            )
+            findings.append(problem(cause, drop_command(name)))
     if stale := [short_name(root) for root in bundle.out_of_date(site.now) if root != newest]:
         remedy = f"kubectl --namespace {site.namespace} edit configmap {BUNDLE_NAME}"
         findings.append(warning(f"out of date, and best taken out: {some(stale)}", remedy))
     return findings
 
 
-def _expiry(name: str, expires: datetime, now: datetime) -> Finding:
-    if expires < now:
+def _expiry(site: Installation, name: str, expires: datetime) -> Finding:
+    if expires < site.now:
         return problem(f"root {name} expired at {timestamp(expires)}", ROTATE)
-    message = f"root {name} is valid for {span(expires - now)} more"
-    return warning(message, ROTATE) if expires - now < WARNING_AHEAD else ok(message)
+    if expires < site.now + site.max_ttl:
+        return problem(_too_soon(site, name, expires), ROTATE)
+    message = f"root {name} is valid for {span(expires - site.now)} more"
+    return warning(message, ROTATE) if expires - site.now < WARNING_AHEAD else ok(message)
 
 
-def _stages(site: Installation, history: History) -> Iterable[Finding]:
-    for root in history.successors:
-        if not (start := history.signs_from(root)):
+def _too_soon(site: Installation, name: str, expires: datetime) -> str:
+    left = span(max(expires - site.now, timedelta(0)))
+    return f"root {name} ends in {left}, too soon to sign requests for {span(site.max_ttl)}"
+
+
+def _stages(site: Installation, journal: RootJournal) -> Iterable[Finding]:
+    for root in journal.successors:
+        if not (start := journal.signs_from(root)):
             yield warning(f"stage 1 of 3: root {root.name} is not yet in every bundle", site.logs)
         elif start + timedelta(minutes=1) < site.now:
             yield problem(
                 f"stage 1 of 3: root {root.name} was to sign from {timestamp(start)},"
-                " but no issuer has its key, or it expires too soon",
+                " but a copy lacks it, no issuer has its key, or it expires too soon",
                 "kubectl apply -k kustomize",
             )
         else:
             yield ok(
                 f"stage 1 of 3: root {root.name} is published, and signs from {timestamp(start)}"
             )
-    for root in history.predecessors:
-        end = timestamp(history.leaves_at(root))
+    for root in journal.predecessors:
+        end = timestamp(journal.retires_at(root))
         yield ok(f"stage 2 of 3: root {root.name} no longer signs, and leaves the bundle at {end}")
-    if dropped := [root.name for root in history.roots if root.dropped]:
+    if dropped := [root.name for root in journal.roots if root.dropped]:
         yield ok(
             f"stage 3 of 3: dropped for good: {some(dropped)};"
             " `signet rotate --drop` removes any that the CA's files still hold"
         )
-
-
-async def _lagging(
-    site: Installation, history: History, kind: copies.CopyKind, wanted: set[str | None]
-) -> list[Finding]:
-    items = await list_all(site.api, kind.resource, fieldSelector=f"metadata.name={kind.name}")
-    found = {copy.namespace: copy for copy in [kind.parse(item) for item in items]}
-    findings, behind = [], []
-    for place in wanted | {place for place, copy in found.items() if copy.is_ours}:
-        copy = found.get(place)
-        if copy and copy.is_anothers(history):
-            scope = f"--namespace {place} " if place else ""
-            remedy = f"kubectl {scope}delete {kind.resource.plural} {kind.name}"
-            where = place or "the cluster"
-            cause = f"the bundle in {where} holds other roots, and will miss a rotation"
-            findings.append(problem(cause, remedy))
-        elif not copy or copy.text != history.bundle:
-            behind.append(place or "the cluster")
-    if behind:
-        findings.append(problem(f"{kind.kind} {kind.name} lags in {some(behind)}", site.logs))
-    return findings or [ok(f"every {kind.kind} {kind.name} is current")]

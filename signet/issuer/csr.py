@@ -5,10 +5,11 @@ import base64
 import attrs
 import trio
 
-from signet.issuer.controller import Later, Seen
 from signet.issuer.desk import APPROVED_REASON, Desk, describe
 from signet.issuer.duty import Duty
 from signet.issuer.review import review_csr
+from signet.issuer.signing.backlog import Seen
+from signet.kube.controller import Requeue
 from signet.kube.csr import SigningRequest
 from signet.kube.resources import SIGNING_REQUESTS, Json
 from signet.pki import pem
@@ -23,13 +24,13 @@ PEER_GRACE_SECONDS = 0.75
 class SigningRequests(Duty):
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._controller = desk.open(SIGNING_REQUESTS, self._unanswered, self._decide)
+        self._backlog = desk.open(SIGNING_REQUESTS, self._unanswered, self._decide)
 
     async def run(self) -> None:
-        await self._controller.run()
+        await self._backlog.run()
 
     def problem(self) -> str | None:
-        return self._controller.watch.problem()
+        return self._backlog.informer.problem()
 
     def _unanswered(self, item: Json) -> SigningRequest | None:
         if item.get("status", {}).get("certificate"):
@@ -41,19 +42,19 @@ class SigningRequests(Duty):
             csr = attrs.evolve(csr, request=b"")  # Just as malformed, and takes no memory.
         return csr
 
-    async def _decide(self, csr: SigningRequest, seen: Seen) -> Later | None:
+    async def _decide(self, csr: SigningRequest, seen: Seen) -> Requeue | None:
         desk = self._desk
         if not (allowlist := desk.allowlist.value):
-            return Later()
+            return Requeue()
         was_approved = csr.condition("Approved")
         if was_approved and (grace := seen.last + PEER_GRACE_SECONDS - trio.current_time()) > 0:
-            return Later(grace)
+            return Requeue(grace)
 
         who = describe(csr.name, csr.username, csr.pod, allowlist)
         try:
             approved = review_csr(csr, desk.rules, allowlist)
-            if desk.signer.problem():
-                return Later()
+            if later := desk.postpone(who, approved, BACKDATE):
+                return later
             if not was_approved:
                 message = f"the request matches the profile for {approved.identity}"
                 csr = await self._add(csr, "Approved", APPROVED_REASON, message)
@@ -82,4 +83,4 @@ class SigningRequests(Duty):
 
     async def _write(self, csr: SigningRequest, subresource: str, status: Json) -> Json:
         path = SIGNING_REQUESTS.path(csr.name, subresource)
-        return await self._desk.api.set_status(path, csr.metadata, status)
+        return await self._desk.api.set_status(path, csr.metadata, csr.signer_name, status)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from typing import Any
 
 import attrs
@@ -12,11 +13,14 @@ from prometheus_client import Histogram
 from prometheus_client.core import Metric
 
 from signet.errors import printable
-from signet.issuer.controller import Controller, Decide, R
+from signet.issuer.clock_check import ClockCheck
 from signet.issuer.duty import Duty
 from signet.issuer.review import Approved, Rules
 from signet.issuer.signer import Signer
+from signet.issuer.signing.backlog import Backlog, Decide, R
+from signet.issuer.signing.quota import MemoryQuota
 from signet.kube.api import Api, ApiError
+from signet.kube.controller import Requeue
 from signet.kube.resources import Json, Resource
 from signet.pki.authority import serial
 from signet.pki.refusal import Reason, Refusal
@@ -25,9 +29,11 @@ from signet.runtime import log
 from signet.runtime.changes import Cell
 from signet.runtime.clock import Clock, timestamp
 from signet.runtime.metrics import counters, gauges
+from signet.runtime.trouble import Trouble
 
 APPROVED_REASON = "SignetPolicyApproved"
 ISSUED = "Issued"
+POSTPONE_SECONDS = 30
 
 
 @attrs.define
@@ -37,8 +43,12 @@ class Desk(Duty):
     allowlist: Cell[Allowlist | None]
     signer: Signer
     clock: Clock
+    clocks: ClockCheck
     doubt_rights: Callable[[], None]
-    controllers: dict[str, Controller[Any]] = attrs.field(factory=dict)
+    why_wait: Callable[[Approved, datetime], str | None] | None
+    quota: MemoryQuota = attrs.field(factory=MemoryQuota)
+    postponed: Trouble = attrs.field(factory=lambda: Trouble("request left pending"))
+    backlogs: dict[str, Backlog[Any]] = attrs.field(factory=dict)
     # Present from the start, so that the first of each reason shows as an increase.
     decisions: Counter[str] = attrs.field(
         factory=lambda: Counter(dict.fromkeys([ISSUED, *Reason], 0))
@@ -56,16 +66,28 @@ class Desk(Duty):
         self.allowlist.follow(self._reconsider)
         self.signer.authority.follow(self._reconsider)
         self.signer.token_fault.follow(self._reconsider)
+        self.clocks.agrees.follow(self._reconsider)
 
     def open(
         self, resource: Resource, unanswered: Callable[[Json], R | None], decide: Decide[R]
-    ) -> Controller[R]:
+    ) -> Backlog[R]:
         signer_name = self.rules.signer_name
-        controller = Controller(
-            self.api, resource, signer_name, unanswered, decide, self.doubt_rights
+        backlog = Backlog(
+            self.api, resource, signer_name, unanswered, decide, self.doubt_rights, self.quota
         )
-        self.controllers[resource.plural] = controller
-        return controller
+        self.backlogs[resource.plural] = backlog
+        return backlog
+
+    def postpone(
+        self, who: dict[str, str], approved: Approved, backdate: timedelta
+    ) -> Requeue | None:
+        """None if a good request can be signed now."""
+        if self.signer.problem() or not self.clocks.now():
+            return Requeue()
+        if self.why_wait and (cause := self.why_wait(approved, self.clock() - backdate)):
+            self.postponed.report(cause, request=who["request"])
+            return Requeue(POSTPONE_SECONDS)
+        return None
 
     def condition(self, kind: str, reason: str, message: str) -> Json:
         return {
@@ -102,7 +124,7 @@ class Desk(Duty):
         self.decisions[refusal.reason] += 1
 
     def metrics(self) -> Iterable[Metric]:
-        watches = {kind: controller.watch for kind, controller in self.controllers.items()}
+        watches = {kind: backlog.informer for kind, backlog in self.backlogs.items()}
         depths = {kind: len(watch.items) for kind, watch in watches.items()}
         restarts = {kind: watch.restarts for kind, watch in watches.items()}
         yield counters("decisions", "Requests answered, by reason", "reason", self.decisions)
@@ -111,8 +133,8 @@ class Desk(Duty):
         yield from self.time_to_issue.collect()
 
     def _reconsider(self) -> None:
-        for controller in self.controllers.values():
-            controller.reconsider()
+        for backlog in self.backlogs.values():
+            backlog.reconsider()
 
 
 def describe(request: str, username: str, pod: str | None, allowlist: Allowlist) -> dict[str, str]:

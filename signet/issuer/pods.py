@@ -7,10 +7,11 @@ import trio
 from cryptography import x509
 
 from signet.errors import SignetError
-from signet.issuer.controller import Later, Seen
 from signet.issuer.desk import APPROVED_REASON, Desk, describe
 from signet.issuer.duty import Duty
 from signet.issuer.review import review_pod
+from signet.issuer.signing.backlog import Seen
+from signet.kube.controller import Requeue
 from signet.kube.pod_request import PodRequest, verdict_of
 from signet.kube.resources import Json, Resource
 from signet.pki import pem
@@ -33,25 +34,25 @@ class PodRequests(Duty):
     def __init__(self, desk: Desk, resource: Resource) -> None:
         self._desk = desk
         self._resource = resource
-        self._controller = desk.open(resource, self._unanswered, self._decide)
+        self._backlog = desk.open(resource, self._unanswered, self._decide)
 
     async def run(self) -> None:
         try:
-            await self._controller.run()
+            await self._backlog.run()
         finally:  # The cluster may have stopped serving this version.
-            del self._desk.controllers[self._resource.plural]
+            del self._desk.backlogs[self._resource.plural]
 
     def problem(self) -> str | None:
-        return self._controller.watch.problem()
+        return self._backlog.informer.problem()
 
     def _unanswered(self, item: Json) -> PodRequest | None:
         is_ours = item["spec"]["signerName"] == self._desk.rules.signer_name
         return PodRequest.from_json(item) if is_ours and not verdict_of(item) else None
 
-    async def _decide(self, request: PodRequest, seen: Seen) -> Later | None:
+    async def _decide(self, request: PodRequest, seen: Seen) -> Requeue | None:
         desk = self._desk
         if not (allowlist := desk.allowlist.value):
-            return Later()
+            return Requeue()
         name = f"{request.namespace}/{request.name}"
         who = describe(name, request.username, request.pod, allowlist)
         try:
@@ -60,14 +61,19 @@ class PodRequests(Duty):
             grace = seen.first + ALLOWLIST_GRACE_SECONDS - trio.current_time()
             if refusal.reason is Reason.SERVICE_ACCOUNT and grace > 0:
                 log.info("waiting for the allowlist", **who, seconds_left=round(grace))
-                return Later(grace)
+                return Requeue(grace)
+            if refusal.reason is Reason.KEY_TYPE and not request.shows_key:
+                version = self._resource.version
+                cause = f"{version} of the API hides its key; upgrade kubelet, or serve v1beta1"
+                desk.postponed.report(cause, request=who["request"])
+                return Requeue()
             denied = desk.condition("Denied", refusal.reason, str(refusal))
             await self._write(request, {"conditions": [denied]})
             desk.refused(who, "Denied", refusal)
             return None
 
-        if desk.signer.problem():
-            return Later()
+        if later := desk.postpone(who, approved, BACKDATE):
+            return later
         try:
             leaf = await desk.signer.sign(approved, BACKDATE)
         except Refusal as refusal:
@@ -79,7 +85,7 @@ class PodRequests(Duty):
 
     async def _write(self, request: PodRequest, status: Json) -> None:
         path = self._resource.within(request.namespace).path(request.name, "status")
-        await self._desk.api.set_status(path, request.metadata, status)
+        await self._desk.api.set_status(path, request.metadata, request.signer_name, status)
 
 
 def _delivery(leaf: x509.Certificate) -> Json:

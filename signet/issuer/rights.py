@@ -4,9 +4,9 @@ import attrs
 import trio
 
 from signet.errors import SignetError
-from signet.issuer import copies
 from signet.issuer.duty import Duty
-from signet.issuer.roots import roots_record
+from signet.issuer.trust import kinds
+from signet.issuer.trust.shared import journal_record
 from signet.kube.access import Right, is_granted
 from signet.kube.api import Api
 from signet.kube.discovery import first_served
@@ -46,13 +46,13 @@ class Remit:
         if self.policy_record:
             rights += self.policy_record.rights
         if self.publishes:
-            rights += roots_record(api, home).rights
+            rights += journal_record(api, home).rights
         if self.publish_bundle:
-            rights += _to_follow(NAMESPACES) + copies.config_maps(self.publish_bundle, home).rights
+            rights += _to_follow(NAMESPACES) + kinds.config_maps(self.publish_bundle, home).rights
         if self.pod_certificates and (requests := await first_served(api, POD_REQUESTS)):
             rights += _to_follow(requests, "status")
-        if self.pod_certificates and (bundles := await first_served(api, copies.TRUST_BUNDLES)):
-            rights += copies.trust_bundle(bundles, signer, home).rights
+        if self.pod_certificates and (bundles := await first_served(api, kinds.TRUST_BUNDLES)):
+            rights += kinds.trust_bundle(bundles, signer, home).rights
         return rights
 
 

@@ -10,15 +10,18 @@ from prometheus_client.core import Metric
 from signet import __version__
 from signet.ca.keyring import CaFiles
 from signet.issuer.ca_source import CaSource
+from signet.issuer.clock_check import ClockCheck
 from signet.issuer.csr import SigningRequests
 from signet.issuer.desk import Desk
-from signet.issuer.distribution import Distribution
 from signet.issuer.duty import AllowlistSource, Duty
 from signet.issuer.pods import PodRequests
 from signet.issuer.review import Rules
 from signet.issuer.rights import Remit, RightsCheck
-from signet.issuer.roots import Roots, roots_record
 from signet.issuer.signer import Signer
+from signet.issuer.trust.distribution import Distribution
+from signet.issuer.trust.root_rotator import RootRotator
+from signet.issuer.trust.rotation import Rotation
+from signet.issuer.trust.shared import SharedJournal, journal_record
 from signet.issuer.when_served import WhenServed
 from signet.kube.api import Api
 from signet.kube.cluster import Cluster
@@ -45,11 +48,18 @@ class Settings:
 
 
 class Issuer:
-    def __init__(self, settings: Settings, clock: wall.Clock = wall.now) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        clock: wall.Clock = wall.now,
+        server_clock: wall.Clock | None = None,
+    ) -> None:
+        """By default `server_clock` is read from the API server's replies."""
         self._settings = settings
         self._api = api = Api(settings.cluster)
         rules = settings.rules
-        ca = CaSource(settings.read_ca, clock)
+        clocks = ClockCheck(api, clock, server_clock or api.clock)
+        ca = CaSource(settings.read_ca, clocks.earliest)
         allowlist = settings.allowlist_source(api)
         remit = Remit(
             signer_name=rules.signer_name,
@@ -59,30 +69,36 @@ class Issuer:
             pod_certificates=settings.pod_certificates,
         )
         rights = RightsCheck(api, remit)
-        self._duties: list[Duty] = [ca, allowlist, rights]
+        self._duties: list[Duty] = [ca, allowlist, rights, clocks]
 
-        authority, self._refusals = ca.first, [ca.refusal]
+        self._refusals = [ca.refusal]
         if remit.publishes:
-            home, overlap = settings.state_namespace, settings.rotation_overlap_seconds
-            roots = Roots(
-                roots_record(api, home), ca.keyring, overlap, rules.max_ttl_seconds, clock
-            )
-            distribution = Distribution(api, roots, home)
-            if settings.publish_bundle:
-                distribution.add_config_maps(settings.publish_bundle, allowlist.current)
-            if settings.pod_certificates:
-                distribution.add_trust_bundle(rules.signer_name, rights.doubt)
-            self._duties += distribution.duties
-            authority = roots.signing
-            self._refusals.append(roots.refusal)
-
-        signer = Signer(authority, clock)
-        desk = Desk(api, rules, allowlist.current, signer, clock, rights.doubt)
+            rotator = self._add_publishing(ca, allowlist, rights, clocks)
+            signer, why_wait = Signer(rotator.signing, clock, rotator.remedy), rotator.why_wait
+        else:
+            signer, why_wait = Signer(ca.first, clock, ca.remedy), None
+        desk = Desk(api, rules, allowlist.current, signer, clock, clocks, rights.doubt, why_wait)
         self._duties += [signer, desk, SigningRequests(desk)]
         if settings.pod_certificates:
             self._duties.append(
                 WhenServed(api, POD_REQUESTS, partial(PodRequests, desk), rights.doubt)
             )
+
+    def _add_publishing(
+        self, ca: CaSource, allowlist: AllowlistSource, rights: RightsCheck, clocks: ClockCheck
+    ) -> RootRotator:
+        settings, rules = self._settings, self._settings.rules
+        shared = SharedJournal(journal_record(self._api, settings.state_namespace))
+        copies = Distribution(self._api, shared)
+        if settings.publish_bundle:
+            copies.add_config_maps(settings.publish_bundle, allowlist.current)
+        if settings.pod_certificates:
+            copies.add_trust_bundle(rules.signer_name, rights.doubt)
+        rotation = Rotation(settings.rotation_overlap_seconds, rules.max_ttl_seconds)
+        rotator = RootRotator(shared, copies, ca.keyring, rotation, clocks)
+        self._duties += [rotator, *copies.duties]
+        self._refusals.append(rotator.refusal)
+        return rotator
 
     async def run(self, task_status: trio.TaskStatus[Address] = trio.TASK_STATUS_IGNORED) -> None:
         """Reports the address of the probes once they are served."""

@@ -17,6 +17,7 @@ from signet.issuer.review import Approved
 from signet.pki import leaf
 from signet.pki.authority import Authority, dates, is_in_date, short_name
 from signet.pki.keys import PROBE
+from signet.pki.refusal import Refusal
 from signet.runtime import log
 from signet.runtime.changes import Bell, Cell
 from signet.runtime.clock import Clock, timestamp
@@ -25,15 +26,30 @@ from signet.runtime.trouble import Trouble
 
 T = TypeVar("T")
 
+ROTATE = "run `signet rotate`"
 TOKEN_SECONDS = 5
 PROBE_SECONDS = 4
 WARNING_AHEAD = timedelta(days=30)
 WARNING_INTERVAL = timedelta(days=1)
 
 
+async def in_thread(action: Callable[[], T], limiter: trio.CapacityLimiter) -> T:
+    """A token may block or hang, so it is used from a thread, with a deadline."""
+    with trio.move_on_after(TOKEN_SECONDS):
+        return await trio.to_thread.run_sync(action, abandon_on_cancel=True, limiter=limiter)
+    raise TokenError(f"the token gave no answer in {TOKEN_SECONDS} s; check it")
+
+
 class Signer(Duty):
-    def __init__(self, authority: Cell[Authority | None], clock: Clock) -> None:
+    def __init__(
+        self,
+        authority: Cell[Authority | None],
+        clock: Clock,
+        remedy: Callable[[], str] = lambda: ROTATE,
+    ) -> None:
+        """`remedy` says what the operator must do about a root that ends soon."""
         self.authority = authority
+        self._remedy = remedy
         self.token_fault: Cell[str | None] = Cell(None)
         self._turn = trio.Lock()
         self._one_thread = trio.CapacityLimiter(1)  # A call that hangs keeps it.
@@ -45,7 +61,7 @@ class Signer(Duty):
         if not (authority := self.authority.value):
             return "no root may sign"
         if not is_in_date(authority.root, now := self._clock()):
-            return f"the CA is {dates(authority.root, now)}; run `signet rotate`"
+            return f"the CA is {dates(authority.root, now)}; {ROTATE}"
         return self.token_fault.value
 
     async def sign(self, approved: Approved, backdate: timedelta) -> x509.Certificate:
@@ -57,7 +73,11 @@ class Signer(Duty):
         build = partial(
             leaf.build, authority, approved.identity, approved.public_key, start, approved.lifetime
         )
-        return await self._in_token(build) if uri_of(authority.key) else build()
+        try:
+            return await self._in_token(build) if uri_of(authority.key) else build()
+        except Refusal as refusal:
+            advice = f"{refusal.detail}; the operator must {self._remedy()}"
+            raise Refusal(refusal.reason, advice) from None
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -65,17 +85,12 @@ class Signer(Duty):
             nursery.start_soon(self._probe_token)
 
     async def _in_token(self, action: Callable[[], T]) -> T:
-        """A token may block or hang, so it is used from a thread, with a deadline."""
         known_fault = self.token_fault.value
         async with self._turn:
             try:
                 if (fault := self.token_fault.value) and not known_fault:
                     raise TokenError(fault)  # It came while we waited for our turn.
-                with trio.move_on_after(TOKEN_SECONDS):
-                    return await trio.to_thread.run_sync(
-                        action, abandon_on_cancel=True, limiter=self._one_thread
-                    )
-                raise TokenError(f"the token gave no answer in {TOKEN_SECONDS} s; check it")
+                return await in_thread(action, self._one_thread)
             except SignetError as error:
                 self.token_fault.set(str(error))
                 raise
@@ -104,12 +119,7 @@ class Signer(Duty):
                 if authority != announced:
                     log.info("signing", root=root, expires=timestamp(expiry))
                 if (left := expiry - self._clock()) <= WARNING_AHEAD:
-                    log.warning(
-                        "CA expires soon",
-                        root=root,
-                        days=left.days,
-                        remedy="run `signet rotate`, unless `signet doctor` shows a successor",
-                    )
+                    log.warning("CA expires soon", root=root, days=left.days, remedy=self._remedy())
                 else:
                     wait = min(wait, left - WARNING_AHEAD)
             announced = authority

@@ -15,12 +15,15 @@ import trio
 from signet.errors import SignetError, printable
 from signet.kube.cluster import Cluster
 from signet.kube.resources import Json, metadata_of
+from signet.kube.server_clock import ServerClock
 from signet.kube.session import Session
 from signet.kube.streams import check_size
 
 CALL_SECONDS = 10
 MAX_RETRY_AFTER_SECONDS = 60
 MAX_TARGET_LENGTH = 65536
+LARGE_REPLY_BYTES = 64 * 1024
+KUBECTL_RETRIES = 10
 
 NO_ANSWER = 0
 _JSON = "application/json"
@@ -61,10 +64,15 @@ def tolerating(status: int) -> Iterator[None]:
 
 
 class Api:
-    def __init__(self, cluster: Cluster) -> None:
+    """`retries` is how often a call that gets Retry-After is sent again. Daemons have own loops."""
+
+    def __init__(self, cluster: Cluster, retries: int = 0) -> None:
         self.cluster = cluster
+        self.clock = ServerClock()
         self.errors: Counter[str] = Counter()
         self._session = Session(cluster)
+        self._retries = retries
+        self._large_reply = trio.Lock()
 
     async def __aenter__(self) -> Self:
         """Fails at once if the credentials cannot be read. Nothing is sent."""
@@ -90,24 +98,25 @@ class Api:
     async def create(self, path: str, body: Json) -> Json:
         return await self._call("POST", path, body)
 
-    async def create_named(self, path: str, body: Json) -> Json:
+    async def create_named(self, path: str, body: Json) -> None:
         """Create by server-side apply, which unlike POST a role can limit to one name."""
         # Other content has another field manager, so that it conflicts rather than overwrites.
         manager = f"signet-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:8]}"
         target = _target(path, {"fieldManager": manager})
-        return await self._call("PATCH", target, body, "application/apply-patch+yaml")
+        await self._call("PATCH", target, body, "application/apply-patch+yaml", _METADATA)
 
     async def patch(self, path: str, version: str, changes: Json) -> None:
         """Change an object only if it is still at `version`."""
         body = changes | {"metadata": changes.get("metadata", {}) | {"resourceVersion": version}}
         await self._call("PATCH", path, body, "application/merge-patch+json", _METADATA)
 
-    async def set_status(self, path: str, metadata: Json, status: Json) -> Json:
+    async def set_status(self, path: str, metadata: Json, signer_name: str, status: Json) -> Json:
         """Only if the object is still at its metadata's version. Returns the new metadata.
 
-        This costs the API server far less than a patch. It keeps the stored spec, so none is sent.
+        This costs the API server far less than a patch. It keeps the stored spec, but mutating
+        webhooks see the one that is sent, and they choose requests by the signer's name.
         """
-        body = {"metadata": metadata, "status": status}
+        body = {"metadata": metadata, "spec": {"signerName": signer_name}, "status": status}
         reply = await self._call("PUT", path, body, accept=_METADATA)
         with self.reading():
             return metadata_of(reply)
@@ -120,7 +129,7 @@ class Api:
         """A reply that goes on. The deadline covers only its start."""
         await self._authenticate()
         with self._in_time() as scope:
-            reply = await self._send("GET", _target(path, query), {"Accept": _JSON})
+            reply = await self._send(scope, "GET", _target(path, query), {"Accept": _JSON})
             async with aclosing(reply):
                 scope.deadline = math.inf
                 yield aiter(reply)
@@ -162,8 +171,8 @@ class Api:
         headers = {"Accept": accept, "Content-Type": content_type}
         content = None if body is None else json.dumps(body).encode()
         await self._authenticate()
-        with self._in_time():
-            text = await self._read(await self._send(method, target, headers, content))
+        with self._in_time() as scope:
+            text = await self._read(await self._send(scope, method, target, headers, content))
         with self.reading():
             return {**json.loads(text)}
 
@@ -185,35 +194,55 @@ class Api:
             raise self.failure(NO_ANSWER, f"nothing came in {CALL_SECONDS} s")
 
     async def _send(
-        self, method: str, target: str, headers: dict[str, str], content: bytes | None = None
+        self,
+        scope: trio.CancelScope,
+        method: str,
+        target: str,
+        headers: dict[str, str],
+        content: bytes | None = None,
     ) -> httpx.AsyncByteStream:
         """The body of a success, which the caller must close."""
         if len(target) > MAX_TARGET_LENGTH:
             raise ApiError(414, "the object's name is too long for a URL")
-        response = await self._session.send(method, target, headers, content)
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        if not response.is_success:
+        retries = self._retries
+        while True:
+            response = await self._session.send(method, target, headers, content)
+            self.clock.observe(response.headers.get("Date", ""))
+            assert isinstance(response.stream, httpx.AsyncByteStream)
+            if response.is_success:
+                return response.stream
             message = _message(await self._read(response.stream))
-            raise self.failure(response.status_code, message, _retry_after(response))
-        return response.stream
+            error = self.failure(response.status_code, message, _retry_after(response))
+            if not (retries and error.is_passing and "Retry-After" in response.headers):
+                raise error
+            retries -= 1
+            scope.relative_deadline = error.retry_after + CALL_SECONDS
+            await trio.sleep(error.retry_after)
 
-    async def _read(self, reply: httpx.AsyncByteStream) -> bytes:
-        body = bytearray()
+    async def _read(self, reply: httpx.AsyncByteStream) -> bytearray:
+        body, has_turn = bytearray(), False
         try:
-            with self.reading():
-                async for chunk in reply:
-                    body += chunk
-                    check_size(len(body))
+            async for chunk in reply:
+                body += chunk
+                if len(body) > LARGE_REPLY_BYTES:
+                    with self.reading():
+                        check_size(len(body))
+                    if not has_turn:
+                        # Others decide how large their objects are, so only one is read at a time.
+                        await self._large_reply.acquire()
+                        has_turn = True
         finally:
+            if has_turn:
+                self._large_reply.release()
             await reply.aclose()
-        return bytes(body)
+        return body
 
 
 def _target(path: str, query: dict[str, str | int]) -> str:
     return f"{path}?{urlencode(query)}" if query else path
 
 
-def _message(body: bytes) -> str:
+def _message(body: bytearray) -> str:
     """A Status object's message. Flow control and load balancers answer in plain text."""
     with suppress(*_MISSHAPEN):
         return str(json.loads(body)["message"])

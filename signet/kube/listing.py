@@ -1,5 +1,6 @@
 """One consistent listing, in pages."""
 
+import re
 from collections.abc import Callable
 
 import trio
@@ -34,10 +35,20 @@ async def list_each(
 
 async def list_all(api: Api, resource: Resource, **query: str) -> list[Json]:
     found: dict[str, Json] = {}
-    await list_each(
-        api, resource, lambda item: found.update({item["metadata"]["uid"]: item}), **query
-    )
+
+    def take(item: Json) -> None:
+        with api.reading():
+            found[item["metadata"]["uid"]] = item
+
+    await list_each(api, resource, take, **query)
     return list(found.values())
+
+
+async def find_by_listing(api: Api, resource: Resource, name: str) -> Json | None:
+    """One object, for a role that has `list` and not `get`."""
+    escaped = re.sub(r"([\\,=])", r"\\\1", name)
+    found = await list_all(api, resource, fieldSelector=f"metadata.name={escaped}")
+    return found[0] if found else None
 
 
 async def _page(
@@ -49,8 +60,10 @@ async def _page(
             while True:
                 chunk = await anext(chunks, b"")
                 with api.reading():
-                    for item in items.feed(chunk):
-                        take(item)
-                    if not chunk:
-                        return items.metadata()
+                    parsed = items.feed(chunk)
+                    metadata = None if chunk else items.metadata()
+                while parsed:  # Outside the guard: an error in `take` is our bug.
+                    take(parsed.pop(0))
+                if metadata is not None:
+                    return metadata
     raise api.failure(NO_ANSWER, f"a page of {resource.plural} took over {PAGE_SECONDS} s")

@@ -7,9 +7,10 @@ import attrs
 
 from signet.kube.resources import CERTIFICATES, Json, Resource, metadata_of
 
+# v1beta1 comes first: v1 hides the key of a request that a kubelet before 1.36 made.
 POD_REQUESTS = [
     Resource("podcertificaterequests", CERTIFICATES, version)
-    for version in ("v1", "v1beta1", "v1alpha1")
+    for version in ("v1beta1", "v1", "v1alpha1")
 ]
 MIN_POD_LIFETIME_SECONDS = 3600
 _DEFAULT_MAX_SECONDS = 86400
@@ -54,6 +55,10 @@ class PodRequest:
     @property
     def name(self) -> str:
         return str(self.metadata["name"])
+
+    @property
+    def shows_key(self) -> bool:
+        return bool(self.stub_request or self.key_info)
 
     @property
     def username(self) -> str:

@@ -6,8 +6,8 @@ import attrs
 
 from signet.kube.access import Right
 from signet.kube.api import Api
+from signet.kube.informer import Informer
 from signet.kube.resources import CONFIG_MAPS, MANAGED_BY, Json
-from signet.kube.watch import Watch
 
 
 @attrs.frozen
@@ -33,10 +33,10 @@ class Record:
             Right(verb, maps, self.name) for verb in ("get", "list", "watch", "create", "patch")
         ]
 
-    def watch(self, on_change: Callable[[], None]) -> Watch[Stored]:
+    def watch(self, on_change: Callable[[], None]) -> Informer[Stored]:
         """Tells when to `read` again."""
         maps, selector = CONFIG_MAPS.within(self.namespace), f"metadata.name={self.name}"
-        return Watch(self.api, maps, selector, self.parse, lambda _: on_change(), on_change)
+        return Informer(self.api, maps, selector, self.parse, lambda _: on_change(), on_change)
 
     async def read(self) -> Stored | None:
         """What stands now: unlike a watch, this cannot lag."""

@@ -1,6 +1,5 @@
 """Taking a long reply apart as it arrives, so that only one object at a time is in memory."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -35,14 +34,14 @@ class ListItems:
     _END = re.compile(r"\]?\s*\}\s*")
 
     def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")()
         self._unread = ""
         self._wanted = 0
         self._metadata: Json | None = None
 
     def feed(self, chunk: bytes) -> list[Json]:
         """An empty chunk ends the reply."""
-        self._unread += self._decoder.decode(chunk)
+        # One character a byte: a single emoji would make UTF-8 text take four times the memory.
+        self._unread += chunk.decode("latin-1")
         if chunk and len(self._unread) < self._wanted:
             return []
         items = list(self._take())
@@ -61,12 +60,14 @@ class ListItems:
         if self._metadata is None:
             if not (start := self._START.search(text)):
                 return
-            self._metadata = dict(json.loads(text[: start.start()] + '"items": []}')["metadata"])
+            head = text[: start.start()].encode("latin-1")
+            self._metadata = dict(json.loads(head + b'"items": []}')["metadata"])
             at = start.end()
         with suppress(json.JSONDecodeError):  # The rest of this item is still to come.
             while between := self._BETWEEN.match(text, at):
-                item, at = json.JSONDecoder().raw_decode(text, at := between.end())
-                yield item
+                item, end = json.JSONDecoder().raw_decode(text, at := between.end())
+                source, at = text[at:end], end
+                yield item if source.isascii() else json.loads(source.encode("latin-1"))
         self._unread = text[at:]
 
 

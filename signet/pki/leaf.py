@@ -43,8 +43,7 @@ def build(
     if not_before + lifetime > root.not_valid_after_utc:
         raise Refusal(
             Reason.ISSUANCE,
-            f"the certificate would outlive its CA, which ends {root.not_valid_after_utc:%FT%TZ};"
-            " the operator must run `signet rotate`",
+            f"the certificate would outlive its CA, which ends {root.not_valid_after_utc:%FT%TZ}",
         )
     key_id = x509.SubjectKeyIdentifier.from_public_key(public_key)
     return x509.CertificateBuilder(

@@ -25,3 +25,4 @@ class Refusal(Exception):
     def __init__(self, reason: Reason, expected: str) -> None:
         super().__init__(f"{reason}: {expected}")
         self.reason = reason
+        self.detail = expected

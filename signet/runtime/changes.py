@@ -1,7 +1,8 @@
 """How one task tells another that something has changed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import trio
@@ -33,6 +34,14 @@ class Cell(Generic[T]):
 
     def follow(self, on_change: Callable[[], None]) -> None:
         self._followers.append(on_change)
+
+    @contextmanager
+    def following(self, on_change: Callable[[], None]) -> Iterator[None]:
+        self.follow(on_change)
+        try:
+            yield
+        finally:
+            self._followers.remove(on_change)
 
     def set(self, value: T) -> None:
         if value != self.value:

@@ -2,8 +2,16 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 Clock = Callable[[], datetime]
+
+
+class TimeRange(NamedTuple):
+    """The present, as far as two clocks can tell it."""
+
+    earliest: datetime
+    latest: datetime
 
 
 def now() -> datetime:

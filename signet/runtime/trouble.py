@@ -28,13 +28,14 @@ class Trouble:
     def report(self, cause: object, kind: object = None, **fields: object) -> None:
         """Causes of one `kind` count as the same fault, though their words differ."""
         kind = str(cause) if kind is None else kind
-        if (
-            not self.cause
-            or kind != self._kind
-            or time.monotonic() - self._logged_at > REMINDER_SECONDS
-        ):
+        if self.is_due(kind):
             self.cause, self._kind, self._logged_at = str(cause), kind, time.monotonic()
             log.warning(self._event, **self._fields, **fields, error=self.cause)
+
+    def is_due(self, kind: object) -> bool:
+        """Whether a report of this kind would be logged now."""
+        is_stale = time.monotonic() - self._logged_at > REMINDER_SECONDS
+        return not self.cause or kind != self._kind or is_stale
 
     def clear(self) -> None:
         if self.cause is not None:

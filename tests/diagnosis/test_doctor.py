@@ -9,12 +9,12 @@ import pytest
 from lab import roles
 from lab.fault_proxy import FORWARD, reply
 from lab.pod_requests import pod_request, pod_requests_path
-from signet.ca.history import History
+from signet.ca.journal import Holdings, RootJournal
 from signet.ca.keyring import Keyring
 from signet.diagnosis import requests
 from signet.pki import pem
 from signet.pki.authority import fingerprint
-from signet.runtime.clock import now
+from signet.runtime.clock import TimeRange, now
 from tests.diagnosis.support import config_map, deploy, says
 from tests.pki.certificates import new_authority
 from tests.support import csr_path, merge, submit
@@ -119,7 +119,7 @@ def test_pending_and_refused_requests(doctor, site, monkeypatch):
     assert says(lines, "problem: 1 certificatesigningrequests pending")
     assert says(lines, "ok: 1 podcertificaterequests pending")
     assert says(lines, "warning: 2", "ServiceAccount", f"{site.namespace}:web", "allowlist")
-    assert says(lines, "warning: 1", "Issuance", "$ signet rotate")
+    assert says(lines, "problem: 1", "Issuance", "$ signet rotate")
     assert says(lines, "warning: 1", "Usages", "$ kubectl get -o yaml")
 
 
@@ -153,12 +153,12 @@ def rotation_begun(days_ago, steps):
     keyring = Keyring(
         {fingerprint(a.root): a for a in (new_authority(start), new_authority(start))}
     )
-    history = History(overlap_seconds=86400).admit(keyring, start)
+    journal, first = RootJournal(overlap_seconds=86400), TimeRange(start, start)
+    journal = journal.admit(keyring, first, Holdings(), 3600)
     for day in range(steps):
-        history = history.advance(keyring.authorities, start + day * DAY, 3600).mark_published(
-            start
-        )
-    return history
+        journal = journal.advance(keyring.authorities, TimeRange(*[start + day * DAY] * 2), 3600)
+        journal = journal.mark_published(keyring.authorities, first)
+    return journal
 
 
 @pytest.mark.parametrize(
@@ -181,19 +181,25 @@ def test_each_stage_of_a_rotation(doctor, site, days_ago, steps, expected):
 
 @pytest.mark.parametrize(
     ("copy", "expected"),
-    [("current", "ok: every"), ("old", "lags in {} $"), ("foreign", "in {} holds other")],
+    [
+        ("current", "ok: every"),
+        ("old", "lags in {} $"),
+        ("foreign", "foreign in {}: it is not ours"),
+    ],
 )
 def test_copies_that_lag_are_named(doctor, site, copy, expected):
     deploy(site, "--pod-certificates", f"--publish-bundle={BUNDLE}")
     history = rotation_begun(0, 1)
+    ours = {"labels": {"signet/owner": site.home}}
     texts = {"current": history.bundle, "old": history.signer.certificate}
     config_map(site, site.home, "signet-roots", {"roots.json": history.to_json()})
-    config_map(site, site.home, BUNDLE, {"ca-bundle.pem": history.bundle})
+    config_map(site, site.home, BUNDLE, {"ca-bundle.pem": history.bundle}, **ours)
     config_map(
         site,
         site.namespace,
         BUNDLE,
         {"ca-bundle.pem": texts.get(copy, site.bundle_file.read_text())},
+        **({} if copy == "foreign" else ours),
     )
     lines = doctor("roots")
     assert says(lines, expected.format(site.namespace))

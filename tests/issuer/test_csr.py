@@ -129,7 +129,8 @@ async def test_only_open_requests_of_our_signer_are_written_and_only_conditional
     writes = [call for call in proxy.calls if call.method in ("PUT", "PATCH")]
     assert [call.target for call in writes] == [f"{CSRS}/{name}/approval", f"{CSRS}/{name}/status"]
     assert all(json.loads(call.body)["metadata"]["resourceVersion"] for call in writes)
-    assert all("spec.signerName" in call.target for call in proxy.calls if call.method == "GET")
+    reads = [call.target for call in proxy.calls if call.method == "GET" and CSRS in call.target]
+    assert all("spec.signerName" in target for target in reads)
 
 
 async def test_an_answer_leaves_the_rest_of_the_request_as_it_was(site):

@@ -7,8 +7,7 @@ import trio
 
 from lab.fault_proxy import FORWARD, LOSE_REPLY, TOO_MANY_REQUESTS, reply
 from lab.site import CSRS
-from signet.issuer import controller
-from signet.kube import api, listing, watch
+from signet.kube import api, controller, informer, listing
 from signet.pki.authority import serial
 from tests.pki.requests import request_pem
 from tests.support import (
@@ -119,8 +118,8 @@ async def test_requests_that_always_fail_or_are_huge_hold_up_no_other(site, prox
 
 
 async def test_requests_made_while_the_watch_was_silent_are_signed(site, proxy, log, monkeypatch):
-    monkeypatch.setattr(watch, "WATCH_SECONDS", (1, 1))
-    monkeypatch.setattr(watch, "SILENCE_MARGIN_SECONDS", -0.6)
+    monkeypatch.setattr(informer, "WATCH_SECONDS", (1, 1))
+    monkeypatch.setattr(informer, "SILENCE_MARGIN_SECONDS", -0.6)
     async with issuer_of(site, server=proxy.url):
         proxy.silence()
         assert "certificate" in await answer_to(site, submit(site))
@@ -133,7 +132,7 @@ async def test_readiness_follows_the_watch_after_a_grace(site, proxy, log, monke
         proxy.cut()
         await log.wait_for("watch failed", 2)
         assert issuer.problems() == []
-        monkeypatch.setattr(watch, "GRACE_SECONDS", 0)
+        monkeypatch.setattr(informer, "GRACE_SECONDS", 0)
         assert "slow down" in issuer.problems()[0]
         proxy.intercept = lambda _: FORWARD
         await until(lambda: not issuer.problems())

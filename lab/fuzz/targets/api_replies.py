@@ -12,15 +12,15 @@ from lab.fuzz.target import Rejected, Target, in_pieces, rejecting
 from signet.kube.api import Api, ApiError, tolerating
 from signet.kube.cluster import Cluster, Credentials, server_url
 from signet.kube.csr import SigningRequest
+from signet.kube.informer import WATCH_SECONDS, Informer
 from signet.kube.pod_request import PodRequest, verdict_of
 from signet.kube.resources import SIGNING_REQUESTS, Json
-from signet.kube.watch import WATCH_SECONDS, Watch
 
-Step = Callable[[Watch[object]], Coroutine[Any, Any, str]]
+Step = Callable[[Informer[object]], Coroutine[Any, Any, str]]
 
 
 def listing(data: bytes) -> None:
-    _however_it_arrives(data, Watch._list)
+    _however_it_arrives(data, Informer._list)
 
 
 def watching(data: bytes) -> None:
@@ -38,10 +38,10 @@ def _however_it_arrives(data: bytes, step: Step) -> None:
 def _outcome(replies: list[list[bytes]], step: Step) -> str | None:
     """As text, since NaN is not equal to itself."""
     api = _Replay(replies)
-    view = Watch(api, SIGNING_REQUESTS, "", _request, lambda _: None)
+    view = Informer(api, SIGNING_REQUESTS, "", _request, lambda _: None)
     with suppress(Rejected), rejecting(ApiError):
         with tolerating(410):  # An event like any other, though it ends the watch.
-            return repr((trio.run(step, view, clock=api.clock), view.items))
+            return repr((trio.run(step, view, clock=api.trio_clock), view.items))
         return repr(view.items)
     return None
 
@@ -57,7 +57,7 @@ class _Replay(Api):
 
     def __init__(self, replies: list[list[bytes]]) -> None:
         super().__init__(_NOWHERE)
-        self.clock = MockClock()
+        self.trio_clock = MockClock()
         self._replies = iter(replies)
 
     @asynccontextmanager
@@ -67,7 +67,7 @@ class _Replay(Api):
                 yield chunk
 
         yield chunks()
-        self.clock.jump(min(WATCH_SECONDS))  # A watch that ends early is a fault.
+        self.trio_clock.jump(min(WATCH_SECONDS))  # A watch that ends early is a fault.
 
 
 async def _no_credentials() -> Credentials:

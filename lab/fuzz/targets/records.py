@@ -4,20 +4,21 @@ from datetime import timedelta
 
 from lab.fuzz.samples import NOW, root
 from lab.fuzz.target import Target, rejecting
-from signet.ca.history import History, Root
+from signet.ca.journal import Root, RootJournal
 from signet.policy.selection import Revision
 from signet.policy.signers import Signer
 from signet.policy.source import Mode
 from signet.policy.state import NOTHING_YET, Accepted, Refused, State
+from signet.runtime.clock import TimeRange
 
 
 def roots_record(data: bytes) -> None:
     with rejecting():
-        history = History.from_json(data.decode(errors="replace"))
-    assert History.from_json(history.to_json()) == history
-    held = {each.fingerprint for each in history.roots}
-    later = history.mark_published(NOW).advance(held, NOW + timedelta(days=2), 3600)
-    assert bool(later.signer) == bool(history.signer), "time alone never takes the signer away"
+        journal = RootJournal.from_json(data.decode(errors="replace"))
+    assert RootJournal.from_json(journal.to_json()) == journal
+    held = {each.fingerprint for each in journal.roots}
+    later = journal.mark_published(held, TimeRange(NOW, NOW)).advance(held, _LATER, 3600)
+    assert bool(later.signer) == bool(journal.signer), "time alone never takes the signer away"
 
 
 def policy_record(data: bytes) -> None:
@@ -27,6 +28,7 @@ def policy_record(data: bytes) -> None:
     assert state.is_behind(state.reset_to(_COMMIT))
 
 
+_LATER = TimeRange(*[NOW + timedelta(days=2)] * 2)
 _COMMIT = "0123456789" * 4
 _ROOTS = (
     Root("a", dropped=NOW),
@@ -43,6 +45,6 @@ _STATE = State(
 )
 
 ROOTS: Target = {
-    roots_record: [History(_ROOTS[:count], 86400).to_json().encode() for count in (1, 2, 3)]
+    roots_record: [RootJournal(_ROOTS[:count], 86400).to_json().encode() for count in (1, 2, 3)]
 }
 POLICY: Target = {policy_record: [state.dump().encode() for state in (NOTHING_YET, _STATE)]}

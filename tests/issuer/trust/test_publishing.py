@@ -10,13 +10,27 @@ import trio
 from lab.fault_proxy import FORWARD, TOO_MANY_REQUESTS, reply
 from signet.ca import rotation
 from signet.ca.directory import bootstrap
-from signet.ca.history import History
 from signet.issuer.duty import AllowlistSource
-from signet.kube import watch
-from signet.pki import pem
+from signet.kube import informer
 from signet.pki.authority import is_signed_by
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
+from tests.issuer.trust.support import (
+    DAY,
+    KEY,
+    NAME,
+    copy_in,
+    is_signing,
+    journal,
+    path,
+    published,
+    publishing,
+    put,
+    restore,
+    rotate,
+    stored,
+    text_of,
+)
 from tests.support import (
     MovableClock,
     answer_to,
@@ -28,69 +42,6 @@ from tests.support import (
     submit,
     until,
 )
-
-NAME = "interlink-trust-bundle"
-KEY = "ca-bundle.pem"
-DAY = 86400
-
-
-@pytest.fixture
-def site(site):
-    site.grant_issuer("signet-roots", "signet-bundles")
-    return site
-
-
-@pytest.fixture
-def stranger(tmp_path):
-    """Someone else's root, as PEM text."""
-    bootstrap(tmp_path / "other", "Other", timedelta(days=30), wall.now())
-    return (tmp_path / "other/bundle.pem").read_text()
-
-
-def publishing(site, **options):
-    return issuer_of(site, publish_bundle=NAME, state_namespace=site.home, **options)
-
-
-def path(namespace, name=NAME):
-    return f"/api/v1/namespaces/{namespace}/configmaps/{name}"
-
-
-def stored(site, namespace, name=NAME):
-    return site.plane.admin.get(path(namespace, name)).json()
-
-
-def copy_in(site, namespace=None):
-    return stored(site, namespace or site.namespace).get("data", {}).get(KEY)
-
-
-def put(site, namespace, text, name=NAME, key=KEY, **fields):
-    body = {"metadata": {"name": name}, "data": {key: text}} | fields
-    site.plane.create(path(namespace, "").rstrip("/"), body)
-
-
-def history(site):
-    return History.from_json(stored(site, site.home, "signet-roots")["data"]["roots.json"])
-
-
-def rotate(site, how=rotation.add_successor):
-    return how(site.ca_dir, rotation.Successor(wall.now(), timedelta(days=365))).added
-
-
-def text_of(*roots):
-    return pem.of_certificates(roots).decode()
-
-
-async def published(site, *roots):
-    await until(lambda: copy_in(site) == copy_in(site, site.home) == text_of(*roots))
-    await until(lambda: all(root.published for root in history(site).live))
-
-
-async def is_signing(site, root):
-    return is_signed_by(leaf_in(await answer_to(site, submit(site))), root)
-
-
-def restore(backup, site):
-    shutil.copytree(backup, site.ca_dir, dirs_exist_ok=True)
 
 
 async def test_copies_go_only_where_an_account_is_allowed_even_if_created_later(site):
@@ -123,7 +74,7 @@ async def test_a_deleted_or_altered_copy_is_restored(site, stranger):
         ):
             damage()
             await published(site, site.authority.root)
-    assert history(site).bundle == text_of(site.authority.root)
+    assert journal(site).bundle == text_of(site.authority.root)
 
 
 async def test_nothing_is_rewritten_by_a_restart(site, proxy):
@@ -141,9 +92,11 @@ async def test_a_copy_with_other_roots_is_left_alone_and_reported(site, log, str
     put(site, site.namespace, theirs)
     async with publishing(site) as issuer:
         report = await log.wait_for("bundle not published")
-        await until(lambda: history(site).signer.published)
+        await until(lambda: metrics_of(issuer)['signet_bundle_copies{state="current"}'])
         assert metrics_of(issuer)["signet_bundle_copies_lagging"] == 1
-    assert (report["namespace"], copy_in(site)) == (site.namespace, theirs)
+        assert metrics_of(issuer)['signet_bundle_copies{state="foreign"}'] == 1
+    assert (report["namespace"], report["state"]) == (site.namespace, "foreign")
+    assert copy_in(site) == theirs
 
 
 async def test_a_copy_with_only_our_roots_is_adopted(site):
@@ -156,26 +109,16 @@ async def test_a_copy_with_only_our_roots_is_adopted(site):
     )
 
 
-async def test_one_namespace_that_refuses_does_not_stop_a_rotation(site, log):
-    put(site, site.namespace, site.bundle_file.read_text(), immutable=True)
-    async with publishing(site):
-        rotate(site)
-        await until(lambda: copy_in(site, site.home) == site.bundle_file.read_text())
-        await until(lambda: history(site).live[-1].published)
-    assert "immutable" in log.events("bundle not published")[-1]["error"]
-
-
 @pytest.mark.parametrize("fault", [reply(500, "etcd is slow"), TOO_MANY_REQUESTS])
-async def test_the_overlap_does_not_begin_while_a_copy_cannot_be_written(site, proxy, fault):
+async def test_the_overlap_does_not_begin_while_a_copy_cannot_be_written(site, proxy, log, fault):
     async with publishing(site, server=proxy.url):
         await published(site, site.authority.root)
         stuck = path(site.namespace)
         proxy.intercept = lambda call: fault if call.target.startswith(stuck) else FORWARD
         proxy.calls.clear()
         rotate(site)
-        await until(lambda: any(call.target.startswith(stuck) for call in proxy.calls))
-        await trio.sleep(0.15)
-        assert history(site).successors[0].published is None
+        assert site.namespace in (await log.wait_for("rotation waiting"))["error"]
+        assert journal(site).successors[0].published is None
 
 
 @pytest.mark.parametrize("restarts", [False, True], ids=["running", "restarted in each stage"])
@@ -195,8 +138,8 @@ async def test_a_rotation_needs_no_further_step(site, log, restarts):
 
     async def switch():
         clock.step(seconds=60)
-        await until(lambda: history(site).signer.certificate == text_of(new))
-        await until(lambda: log.events("signing")[-1]["root"] == history(site).signer.name)
+        await until(lambda: journal(site).signer.certificate == text_of(new))
+        await until(lambda: log.events("signing")[-1]["root"] == journal(site).signer.name)
         assert await is_signing(site, new)
         clock.step(seconds=DAY)
         await trio.sleep(0.05)
@@ -213,7 +156,7 @@ async def test_a_rotation_needs_no_further_step(site, log, restarts):
         async with publishing(site, clock=clock):
             for stage in group:
                 await stage()
-    assert history(site).roots[0].dropped
+    assert journal(site).roots[0].dropped
 
 
 @pytest.mark.parametrize("accident", ["bootstrapped afresh", "rolled back"])
@@ -287,7 +230,7 @@ async def test_a_running_issuer_writes_a_lost_record_again(site, damage, log):
 
 
 @pytest.mark.parametrize(
-    ("text", "remedy"), [("{", "start it afresh"), (json.dumps({"format": 2}), "upgrade")]
+    ("text", "remedy"), [("{", "delete it"), (json.dumps({"format": 2}), "upgrade")]
 )
 async def test_an_unreadable_record_is_neither_trusted_nor_overwritten(site, text, remedy):
     put(site, site.home, text, "signet-roots", "roots.json")
@@ -304,7 +247,7 @@ async def test_a_missing_state_namespace_is_named(site):
 
 
 async def test_signing_stops_while_the_record_cannot_be_followed(site, proxy, monkeypatch):
-    monkeypatch.setattr(watch, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(informer, "GRACE_SECONDS", 0)
     async with publishing(site, server=proxy.url) as issuer:
         proxy.intercept = lambda c: reply(503) if "signet-roots" in c.target else FORWARD
         proxy.cut()
@@ -327,7 +270,7 @@ async def test_a_record_from_a_backup_brings_no_stolen_root_back(site, proxy, re
         proxy.calls.clear()
         if not restarts:
             merge(site.plane, record, backup)
-            await until(lambda: history(site).bundle == text_of(new))
+            await until(lambda: journal(site).bundle == text_of(new))
     if restarts:
         merge(site.plane, record, backup)
     async with publishing(site, server=proxy.url):
@@ -344,7 +287,7 @@ async def test_a_record_from_a_backup_does_not_turn_a_rotation_back(site, log):
         await log.wait_for("signing", 2)
         clock.step(days=2)
         await published(site, new)
-        retired = history(site)
+        retired = journal(site)
         merge(site.plane, path(site.home, "signet-roots"), {"data": backup})
-        await until(lambda: history(site) == retired)
+        await until(lambda: journal(site) == retired)
     assert len(log.events("signing")) == 2

@@ -2,7 +2,7 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.issuer.queue import FairQueue, Reminders
+from signet.kube.workqueue import DelayQueue, FairQueue
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 30)), max_size=40))
@@ -45,7 +45,7 @@ async def test_later_arrivals_never_pass_a_batch_and_replicas_take_it_in_other_o
 
 async def test_reminders_come_at_their_times(autojump_clock, nursery):
     heard = []
-    reminders = Reminders(lambda key: heard.append((key, trio.current_time())))
+    reminders = DelayQueue(lambda key: heard.append((key, trio.current_time())))
     nursery.start_soon(reminders.run)
     reminders.add("late", 120)
     await trio.sleep(1)

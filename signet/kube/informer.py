@@ -25,8 +25,12 @@ STEADY_SECONDS = 5
 GRACE_SECONDS = 5
 
 
-class Watch(Generic[T]):
-    """`items` maps UIDs to what `parse` made of each object; None from it means "forget this"."""
+class Informer(Generic[T]):
+    """Keeps in `items` what `parse` makes of each object, and calls `on_change` with its key.
+
+    If `parse` returns None, the object is not kept. `key` names the field of the metadata that
+    tells objects apart. `on_synced` is called when a watch opens after a listing or an outage.
+    """
 
     def __init__(
         self,
@@ -36,16 +40,19 @@ class Watch(Generic[T]):
         parse: Callable[[Json], T | None],
         on_change: Callable[[str], None],
         on_synced: Callable[[], None] = lambda: None,
+        key: str = "uid",
     ) -> None:
         self.resource = resource
         self.items: dict[str, T] = {}
-        self.has_synced = False  # Listed, and then watched, at least once.
+        self.has_synced = False  # Listed, and then watched, since the start or `relist`.
         self.restarts = 0
         self._api = api
         self._selector = selector
         self._parse = parse
         self._on_change = on_change
         self._on_synced = on_synced
+        self._key = key
+        self._until_relist = trio.CancelScope()
         self._up_since: float | None = None
         self._down_since: float | None = None
         self._trouble = Trouble("watch failed", resource=resource.plural)
@@ -55,7 +62,17 @@ class Watch(Generic[T]):
             return None
         return f"not watching {self.resource.plural}: {self._trouble.cause or 'still listing'}"
 
+    def relist(self) -> None:
+        """Start again from a new listing, so that `parse` sees every object once more."""
+        self.has_synced = False
+        self._until_relist.cancel()
+
     async def run(self) -> None:
+        while True:
+            with trio.CancelScope() as self._until_relist:
+                await self._list_and_watch()
+
+    async def _list_and_watch(self) -> None:
         backoff, version = Backoff(), None
         while True:
             try:
@@ -83,12 +100,11 @@ class Watch(Generic[T]):
         gone = set(self.items)
 
         def take(item: Json) -> None:
-            gone.discard(uid := item["metadata"]["uid"])
-            self._store(uid, self._parse(item))
+            gone.discard(self._store(item))
 
         version = await list_each(self._api, self.resource, take, fieldSelector=self._selector)
-        for uid in gone:
-            self._store(uid, None)
+        for key in gone:
+            self._set(key, None)
         return version
 
     async def _watch(self, version: str) -> str:
@@ -103,35 +119,52 @@ class Watch(Generic[T]):
                 resourceVersion=version,
                 timeoutSeconds=seconds,
             ) as chunks:
-                if self._up_since is None:
-                    self._up_since, self.has_synced = trio.current_time(), True
-                    self._trouble.clear()
-                    self._on_synced()
+                self._note_open()
                 lines = Lines()
                 async for chunk in chunks:
                     with self._api.reading():
-                        for line in lines.feed(chunk):
-                            version = self._apply(json.loads(line))
+                        events = lines.feed(chunk)
+                    while events:  # Popped, so that a large one is freed before the next wait.
+                        version = self._apply(events.pop(0))
         if silence.cancelled_caught:
             raise self._api.failure(NO_ANSWER, "the watch went silent")
         if not _has_lasted(began, seconds / 2):
             raise self._api.failure(NO_ANSWER, "the watch was ended early")
         return version
 
-    def _apply(self, event: Json) -> str:
-        kind, item = event["type"], event["object"]
-        if kind == "ERROR":
-            raise self._api.failure(int(item["code"]), str(item.get("message")))
-        if kind != "BOOKMARK":
-            self._store(item["metadata"]["uid"], None if kind == "DELETED" else self._parse(item))
-        return str(item["metadata"]["resourceVersion"])
+    def _note_open(self) -> None:
+        if (self._up_since is None or not self.has_synced) and not self._until_relist.cancel_called:
+            self._up_since, self.has_synced = trio.current_time(), True
+            self._trouble.clear()
+            self._on_synced()
 
-    def _store(self, uid: str, item: T | None) -> None:
-        if item is not None:
-            self.items[uid] = item
-        elif self.items.pop(uid, None) is None:
+    def _apply(self, line: bytes) -> str:
+        with self._api.reading():
+            event = json.loads(line)
+            kind, item = event["type"], event["object"]
+            if kind == "ERROR":
+                raise self._api.failure(int(item["code"]), str(item.get("message")))
+            version = str(item["metadata"]["resourceVersion"])
+        if kind != "BOOKMARK":
+            self._store(item, is_deleted=kind == "DELETED")
+        return version
+
+    def _store(self, item: Json, is_deleted: bool = False) -> str:
+        # Only the parsing is guarded: an error in `on_change` is our bug, not a bad reply.
+        with self._api.reading():
+            key = str(item["metadata"].get(self._key, ""))
+            value = None if is_deleted else self._parse(item)
+        self._set(key, value)
+        return key
+
+    def _set(self, key: str, value: T | None) -> None:
+        if value == self.items.get(key):
             return
-        self._on_change(uid)
+        if value is None:
+            del self.items[key]
+        else:
+            self.items[key] = value
+        self._on_change(key)
 
 
 def _has_lasted(since: float | None, seconds: float) -> bool:

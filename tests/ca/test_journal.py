@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.ca.history import History
+from signet.ca.journal import Holdings, RootJournal
 from signet.ca.keyring import Keyring
 from signet.errors import SignetError
 from signet.pki.authority import fingerprint
+from signet.runtime.clock import TimeRange
 from tests.pki.certificates import new_authority
 from tests.support import mutations
 
@@ -22,7 +23,7 @@ AUTHORITIES = {
 }
 PRINTS = {name: fingerprint(authority.root) for name, authority in AUTHORITIES.items()}
 NAMES = {value: name for name, value in PRINTS.items()}
-EMPTY = History(overlap_seconds=86400)
+EMPTY = RootJournal(overlap_seconds=86400)
 
 
 def files(held, replaces="", drops=""):
@@ -30,25 +31,35 @@ def files(held, replaces="", drops=""):
     return Keyring({PRINTS[n]: AUTHORITIES[n] for n in held}, *notes)
 
 
-def step(history, keyring, now, ttl=3600):
-    return history.admit(keyring, now).advance(keyring.authorities, now, ttl).mark_published(now)
+def at(now):
+    return TimeRange(now, now)
 
 
-def shown(history):
+def admit(journal, keyring, now, ttl=3600):
+    journal = journal.revoke(dict.fromkeys(keyring.replaces, ""), keyring.authorities, at(now))
+    return journal.admit(keyring, at(now), Holdings(), ttl)
+
+
+def step(journal, keyring, now, ttl=3600):
+    journal = admit(journal, keyring, now, ttl).advance(keyring.authorities, at(now), ttl)
+    return journal.mark_published(NAMES, at(now))
+
+
+def shown(journal):
     """The published roots, with the signer in upper case."""
     return "".join(
-        NAMES[root.fingerprint].upper() if root == history.signer else NAMES[root.fingerprint]
-        for root in history.live
+        NAMES[root.fingerprint].upper() if root == journal.signer else NAMES[root.fingerprint]
+        for root in journal.live
     )
 
 
 def replay(*steps):
     """Each step is the files, the time, and what must then be published."""
-    history = EMPTY
+    journal = EMPTY
     for held, elapsed, expected in steps:
-        history = step(history, files(*held.split("/")), START + elapsed)
-        assert shown(history) == expected
-    return history
+        journal = step(journal, files(*held.split("/")), START + elapsed)
+        assert shown(journal) == expected
+    return journal
 
 
 SECOND = timedelta(seconds=1)
@@ -109,25 +120,25 @@ STORIES = {
 
 @pytest.mark.parametrize("story", STORIES)
 def test_rotation(story):
-    history = replay(*STORIES[story])
-    assert History.from_json(history.to_json()) == history
+    journal = replay(*STORIES[story])
+    assert RootJournal.from_json(journal.to_json()) == journal
 
 
 def test_the_overlap_starts_only_at_publication():
-    history = EMPTY.admit(files("ab"), START)
-    assert shown(history.advance(files("ab").authorities, START + 30 * DAY, 3600)) == "Ab"
+    journal = admit(EMPTY, files("ab"), START)
+    assert shown(journal.advance(files("ab").authorities, at(START + 30 * DAY), 3600)) == "Ab"
 
 
 def test_retirement_waits_for_the_longest_leaf_that_was_ever_allowed():
-    history = step(step(EMPTY, files("ab"), START, ttl=7 * 86400), files("ab"), START + DAY)
-    assert shown(step(history, files("ab"), START + 8 * DAY)) == "aB"
-    assert shown(step(history, files("ab"), START + 8 * DAY + HOUR)) == "B"
+    journal = step(step(EMPTY, files("ab"), START, ttl=7 * 86400), files("ab"), START + DAY)
+    assert shown(step(journal, files("ab"), START + 8 * DAY)) == "aB"
+    assert shown(step(journal, files("ab"), START + 8 * DAY + HOUR)) == "B"
 
 
 def test_files_with_nothing_but_dropped_roots_are_refused():
-    history = replay(("s/a", 0 * DAY, "S"))
+    journal = replay(("sa", 0 * DAY, "Sa"), ("s//a", HOUR, "S"))
     with pytest.raises(SignetError, match="has been dropped"):
-        history.admit(files("a"), START + 11 * DAY)
+        admit(journal, files("a"), START + 11 * DAY)
 
 
 FILES = st.sampled_from(["a", "b", "ab", "abc", "ac", "bc", "ba", "d/abc", "c/a", "dc/ab"])
@@ -135,21 +146,21 @@ FILES = st.sampled_from(["a", "b", "ab", "abc", "ac", "bc", "ba", "d/abc", "c/a"
 
 @given(st.lists(st.tuples(FILES, st.integers(0, 30)), max_size=12))
 def test_whatever_files_come_no_valid_leaf_is_orphaned_and_no_dropped_root_returns(updates):
-    history, now, dropped, last_signed = EMPTY, START, set(), {}
+    journal, now, dropped, last_signed = EMPTY, START, set(), {}
     for held, hours in updates:
         now += hours * HOUR
-        before, keyring = history, files(*held.split("/"))
+        before, keyring = journal, files(*held.split("/"))
         with suppress(SignetError):
-            history = step(history, keyring, now)
-        live = {root.fingerprint for root in history.live}
+            journal = step(journal, keyring, now)
+        live = {root.fingerprint for root in journal.live}
         assert not live & dropped
-        dropped |= {root.fingerprint for root in history.roots} - live
+        dropped |= {root.fingerprint for root in journal.roots} - live
         if before.trusts_any(keyring.replaces):
             last_signed.clear()
         elif before.signer:
             last_signed[before.signer.fingerprint] = now
-            if history.signer.fingerprint != before.signer.fingerprint:
-                assert now - history.signer.published >= DAY
+            if journal.signer.fingerprint != before.signer.fingerprint:
+                assert now - journal.signer.published >= DAY
         assert {
             name for name, at in last_signed.items() if now < at + HOUR
         } - keyring.replaces <= live
@@ -161,8 +172,8 @@ RECORD = replay(*STORIES["each stage comes on time"][:3]).to_json()
 @given(mutations(RECORD.encode()))
 def test_a_damaged_record_is_an_error_and_never_a_crash(text):
     with suppress(SignetError):
-        history = step(History.from_json(text.decode("latin-1")), files("ab"), START + 2 * DAY)
-        assert history.signer
+        journal = step(RootJournal.from_json(text.decode("latin-1")), files("ab"), START + 2 * DAY)
+        assert journal.signer
 
 
 @pytest.mark.parametrize(
@@ -170,7 +181,7 @@ def test_a_damaged_record_is_an_error_and_never_a_crash(text):
 )
 def test_a_record_of_another_shape_is_refused(text):
     with pytest.raises(SignetError, match="damaged"):
-        History.from_json(text)
+        RootJournal.from_json(text)
 
 
 @pytest.mark.parametrize(
@@ -184,11 +195,11 @@ def test_a_record_of_another_shape_is_refused(text):
 )
 def test_a_record_with_times_that_cannot_be_reckoned_with_is_refused(good, bad):
     with pytest.raises(SignetError, match="damaged"):
-        History.from_json(RECORD.replace(good, bad))
+        RootJournal.from_json(RECORD.replace(good, bad))
 
 
 def test_any_older_record_is_brought_up_to_what_is_remembered():
     story = STORIES["each stage comes on time"]
     stages = [replay(*story[:steps]) for steps in range(len(story) + 1)]
     for older, newer in itertools.combinations(stages, 2):
-        assert older.remembering(newer) == newer.remembering(older) == newer
+        assert older.merge(newer) == newer.merge(older) == newer

@@ -1,4 +1,4 @@
-"""Which request is next: accounts take turns, so that a flood from one delays no other."""
+"""A controller's queues: of the keys that are due now, and of those that are due later."""
 
 import heapq
 import math
@@ -13,9 +13,9 @@ from signet.runtime.changes import Bell
 
 @attrs.define
 class _Lane:
-    """One account's requests. Each batch is served whole before later arrivals."""
+    """Keys in one lane. Each batch is served whole before later arrivals."""
 
-    account: str
+    name: str
     batch: list[str] = attrs.field(factory=list)
     arrivals: list[str] = attrs.field(factory=list)
 
@@ -27,20 +27,20 @@ class _Lane:
 
 
 class FairQueue:
-    """Holds each key at most once."""
+    """Holds each key at most once. Lanes take turns."""
 
     def __init__(self) -> None:
         self._queued: set[str] = set()
         self._lanes: dict[str, _Lane] = {}
         self._line_up, self._turns = trio.open_memory_channel[_Lane](math.inf)
 
-    def put(self, account: str, key: str) -> None:
+    def put(self, lane: str, key: str) -> None:
         if key not in self._queued:
             self._queued.add(key)
-            if account not in self._lanes:
-                self._lanes[account] = _Lane(account)
-                self._line_up.send_nowait(self._lanes[account])
-            self._lanes[account].arrivals.append(key)
+            if lane not in self._lanes:
+                self._lanes[lane] = _Lane(lane)
+                self._line_up.send_nowait(self._lanes[lane])
+            self._lanes[lane].arrivals.append(key)
 
     async def get(self) -> str:
         lane = await self._turns.receive()
@@ -49,15 +49,15 @@ class FairQueue:
         if lane.batch or lane.arrivals:
             self._line_up.send_nowait(lane)
         else:
-            del self._lanes[lane.account]
+            del self._lanes[lane.name]
         return key
 
 
-class Reminders:
+class DelayQueue:
     """Calls back with each key at its time. One task serves any number of them."""
 
-    def __init__(self, remind: Callable[[str], None]) -> None:
-        self._remind = remind
+    def __init__(self, on_due: Callable[[str], None]) -> None:
+        self._on_due = on_due
         self._due: list[tuple[float, str]] = []
         self._sooner = Bell()
 
@@ -69,7 +69,7 @@ class Reminders:
     async def run(self) -> None:
         while True:
             while self._due and self._due[0][0] <= trio.current_time():
-                self._remind(heapq.heappop(self._due)[1])
+                self._on_due(heapq.heappop(self._due)[1])
             await self._sooner.wait(
                 self._due[0][0] - trio.current_time() if self._due else math.inf
             )

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from lab.fault_proxy import reply
 from signet.kube import api as api_module
-from signet.kube import cluster, listing, streams, watch
+from signet.kube import cluster, informer, listing, streams
 from signet.kube.api import Api, ApiError
+from signet.kube.informer import Informer
 from signet.kube.resources import CONFIG_MAPS
 from signet.kube.streams import Lines, ListItems
-from signet.kube.watch import Watch
 from tests.support import admin_api, mutations, once, until
 
 EXPIRED = {"kind": "Status", "code": 410, "message": "too old resource version"}
@@ -38,7 +38,7 @@ def name_of(item):
 @asynccontextmanager
 async def watching(site, proxy):
     async with admin_api(site.plane, proxy.url) as api, trio.open_nursery() as nursery:
-        view = Watch(api, CONFIG_MAPS.within(site.namespace), "", name_of, lambda _: None)
+        view = Informer(api, CONFIG_MAPS.within(site.namespace), "", name_of, lambda _: None)
         nursery.start_soon(view.run)
         yield view
         nursery.cancel_scope.cancel()
@@ -129,7 +129,7 @@ async def test_after_a_fault_it_lists_again_and_misses_nothing(site, proxy, faul
 
 
 async def test_a_watch_that_ends_on_time_resumes_from_its_bookmark(site, proxy, monkeypatch):
-    monkeypatch.setattr(watch, "WATCH_SECONDS", (0, 0))
+    monkeypatch.setattr(informer, "WATCH_SECONDS", (0, 0))
     later = []
 
     def bookmark():
@@ -154,7 +154,9 @@ async def test_something_that_is_not_an_api_server_is_said_to_be_so(site, proxy,
 
 
 def test_silence_is_noticed_within_ninety_seconds():
-    assert max(watch.WATCH_SECONDS) + watch.SILENCE_MARGIN_SECONDS + api_module.CALL_SECONDS < 90
+    assert (
+        max(informer.WATCH_SECONDS) + informer.SILENCE_MARGIN_SECONDS + api_module.CALL_SECONDS < 90
+    )
 
 
 @given(st.lists(st.text("a\x85\u2028\r", min_size=1)), st.integers(1, 9))
@@ -171,8 +173,6 @@ EVENT = {"type": "ADDED", "object": {"metadata": {"uid": "u", "resourceVersion":
 @example(b'{"type": "ERROR", "object": {"code": 1e999}}')
 def test_a_mangled_event_is_a_fault_and_never_a_crash(line):
     api = Api(cluster.Cluster(cluster.server_url("127.0.0.1:1"), None))
-    view = Watch(api, CONFIG_MAPS, "", bool, lambda _: None)
+    view = Informer(api, CONFIG_MAPS, "", bool, lambda _: None)
     with suppress(ApiError):
-        with api.reading():
-            version = view._apply(json.loads(line))
-        assert isinstance(version, str)
+        assert isinstance(view._apply(line), str)

@@ -1,0 +1,303 @@
+"""The life of each root: added, published, signing, dropped. Pure; replicas share it as JSON.
+
+A root only moves forward, so two journals merge by taking the later stage of each. Where time
+decides, it is a range between two clocks: a wait starts at its latest end, and is over only when
+the earliest end says so.
+"""
+
+import json
+from collections.abc import Collection, Container, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, Self
+
+import attrs
+import cattrs
+from cattrs.preconf.json import make_converter
+from cryptography import x509
+
+from signet.ca.keyring import Keyring
+from signet.errors import SignetError
+from signet.pki import pem
+from signet.pki.authority import SHORT_NAME_LENGTH
+from signet.runtime.clock import TimeRange
+
+FORMAT = 1
+# Covers a replica that learns late of a switch.
+RETIREMENT_MARGIN = timedelta(minutes=5)
+# A root that is about to expire hands over early, but not before kubelets can have the bundle.
+SHORTEST_OVERLAP = timedelta(minutes=2)
+# Within these bounds, no sum of a journal's times leaves the calendar.
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+_MAX_SECONDS = 2**32
+
+_json = make_converter(omit_if_default=True)
+
+
+class NewerFormatError(SignetError):
+    pass
+
+
+@attrs.frozen
+class Root:
+    """One root's entry in the journal."""
+
+    fingerprint: str
+    certificate: str = ""  # PEM, kept until the root is dropped.
+    published: datetime | None = None  # When the copies of the bundle that are waited for held it.
+    signing: datetime | None = None
+    dropped: datetime | None = None
+    longest_leaf_seconds: int = 0  # 0: it has signed nothing.
+    compromised: bool = False
+    revocation: str = ""  # The proof of that, if its key was at hand.
+
+    @property
+    def name(self) -> str:
+        return self.fingerprint[:SHORT_NAME_LENGTH]
+
+    @property
+    def stage(self) -> tuple[int, ...]:
+        """Only ever grows."""
+        steps = (self.revocation, self.compromised, self.dropped, self.signing, self.published)
+        return *map(bool, steps), self.longest_leaf_seconds
+
+    @cached_property
+    def x509(self) -> x509.Certificate:
+        return pem.certificates(self.certificate.encode())[0]
+
+    @property
+    def expires(self) -> datetime:
+        return self.x509.not_valid_after_utc
+
+
+@attrs.frozen
+class Holdings:
+    """What our copies of the bundle hold. It is all that is left when the journal is lost."""
+
+    counts: Mapping[str, int] = attrs.field(factory=dict)  # Copies, by a root's fingerprint.
+    certificates: Mapping[str, str] = attrs.field(factory=dict)
+
+    def of(self, fingerprint: str) -> int:
+        return self.counts.get(fingerprint, 0)
+
+
+@attrs.frozen
+class RootJournal:
+    """Which roots are published, which one signs, and which are gone for good."""
+
+    roots: tuple[Root, ...] = ()  # Oldest first.
+    overlap_seconds: int = 0  # As the issuer that last wrote has it; for `doctor`.
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            document = json.loads(text)
+            if document["format"] > FORMAT:
+                raise NewerFormatError("a newer Signet wrote it; upgrade this one")
+            journal = _json.structure(document, cls)
+            journal._check_times()
+        except (cattrs.BaseValidationError, ValueError, TypeError, KeyError, RecursionError):
+            raise SignetError("it is damaged; delete it, and the issuers make a new one") from None
+        return journal
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT} | _json.unstructure(self), indent=2)
+
+    @cached_property
+    def live(self) -> list[Root]:
+        return [root for root in self.roots if not root.dropped]
+
+    @cached_property
+    def fingerprints(self) -> frozenset[str]:
+        return frozenset(root.fingerprint for root in self.roots)
+
+    @property
+    def bundle(self) -> str:
+        return "".join(root.certificate for root in self.live)
+
+    @cached_property
+    def signer(self) -> Root | None:
+        return next((root for root in reversed(self.live) if root.signing), None)
+
+    @cached_property
+    def successors(self) -> list[Root]:
+        return self.live[self.live.index(self.signer) + 1 :] if self.signer else []
+
+    @property
+    def predecessors(self) -> list[Root]:
+        return self.live[: self.live.index(self.signer)] if self.signer else []
+
+    @property
+    def handover_deadline(self) -> datetime:
+        """From then on, the longest leaf would outlive the root that signs."""
+        assert self.signer
+        return self.signer.expires - timedelta(seconds=self.signer.longest_leaf_seconds)
+
+    def trusts_any(self, fingerprints: Container[str]) -> bool:
+        return any(root.fingerprint in fingerprints for root in self.live)
+
+    def can_succeed(self, successor: Root, now: datetime) -> bool:
+        """Whether it can sign the longest leaf, or at least longer ones than the present signer."""
+        assert self.signer
+        leaf_end = now + timedelta(seconds=self.signer.longest_leaf_seconds)
+        return successor.expires > min(leaf_end, self.signer.expires)
+
+    def signs_from(self, successor: Root) -> datetime | None:
+        if not self.signer or not successor.published:
+            return None
+        early = max(self.handover_deadline, successor.published + SHORTEST_OVERLAP)
+        return min(successor.published + timedelta(seconds=self.overlap_seconds), early)
+
+    def retires_at(self, predecessor: Root) -> datetime:
+        """When no leaf of this root can still be valid."""
+        later = self.roots[self.roots.index(predecessor) + 1 :]
+        handed_over = min(root.signing for root in later if root.signing)
+        if not predecessor.longest_leaf_seconds:
+            return handed_over
+        longest = timedelta(seconds=predecessor.longest_leaf_seconds)
+        last_leaf = max(handed_over, predecessor.signing or handed_over)
+        return min(last_leaf + longest + RETIREMENT_MARGIN, predecessor.expires)
+
+    def revoke(self, proofs: Mapping[str, str], held: Collection[str], now: TimeRange) -> Self:
+        """Drop compromised roots for good. `held` are the roots in this issuer's files."""
+        unseen = (Root(name) for name in sorted(proofs.keys() - self.fingerprints))
+        journal = attrs.evolve(self, roots=(*unseen, *self.roots))
+        stolen = set(proofs)
+        if self.trusts_any(proofs):
+            # Whoever took one key took all that were in the Secret with it.
+            replacements = held if stolen.isdisjoint(held) else ()
+            stolen |= {r.fingerprint for r in self.live if r.fingerprint not in replacements}
+        for root in journal.roots:
+            if root.fingerprint in stolen:
+                journal = journal._update(
+                    [root],
+                    certificate="",
+                    dropped=root.dropped or now.earliest,
+                    compromised=True,
+                    revocation=root.revocation or proofs.get(root.fingerprint, ""),
+                )
+        return journal
+
+    def admit(self, files: Keyring, now: TimeRange, copies: Holdings, max_ttl: int) -> Self:
+        """Take in the roots of an issuer's files. Raises if they would undo what has happened."""
+        journal = self._drop([r for r in self.successors if r.fingerprint in files.drops], now)
+        if (signer := journal.signer) and signer.expires < now.earliest:
+            journal, signer = journal._drop([*journal.predecessors, signer], now), None
+        held = list(files.authorities)
+        if signer and signer.fingerprint in held:
+            # What stands before the signer in the files is past, even if we never saw it.
+            later = held[held.index(signer.fingerprint) :]
+            return journal._add(later, files, now, copies, max_ttl)
+        if signer and not journal._is_behind(signer, files, copies):
+            raise SignetError(
+                f"the CA's files lack root {signer.name}, which is signing; restore"
+                " the Secret that holds it, or see docs/rotation.md if its key is lost"
+            )
+        return journal._choose_signer(files, now, copies, max_ttl)
+
+    def mark_published(self, chosen: Container[str], now: TimeRange) -> Self:
+        fresh = [r for r in self.live if r.fingerprint in chosen and not r.published]
+        return self._update(fresh, published=now.latest)
+
+    def advance(self, ready: Container[str], now: TimeRange, max_ttl: int) -> Self:
+        """Do what is due. `ready` are the roots that may be made the signer."""
+        ripe = [
+            root
+            for root in self.successors
+            if root.fingerprint in ready
+            and self.can_succeed(root, now.latest)
+            and (start := self.signs_from(root))
+            and start <= now.earliest
+        ]
+        journal = self._update(ripe[-1:], signing=now.latest)
+        if (signer := journal.signer) and signer.longest_leaf_seconds < max_ttl:
+            journal = journal._update([signer], longest_leaf_seconds=max_ttl)
+        retired = [r for r in journal.predecessors if journal.retires_at(r) <= now.earliest]
+        expired = [r for r in journal.successors if r.expires < now.earliest]
+        return journal._drop(retired + expired, now)
+
+    def merge(self, known: "RootJournal") -> Self:
+        """This journal, with whatever it has lost of what was known: it may be from a backup."""
+        recorded = {root.fingerprint: root for root in self.roots}
+        lost = {
+            root.fingerprint: root
+            for root in known.roots
+            if root.fingerprint not in recorded or recorded[root.fingerprint].stage < root.stage
+        }
+        if not lost:
+            return self
+        order = dict.fromkeys(root.fingerprint for root in known.roots + self.roots)
+        return attrs.evolve(self, roots=tuple(map((recorded | lost).__getitem__, order)))
+
+    def _is_behind(self, signer: Root, files: Keyring, copies: Holdings) -> bool:
+        """Whether files and copies agree that our signer has handed over: we are from a backup."""
+        lead = {name: copies.of(name) - copies.of(signer.fingerprint) for name in files.authorities}
+        return signer.fingerprint in files.drops and any(
+            lead[name] > 0 or (lead[name] == 0 < copies.of(name) and name not in self.fingerprints)
+            for name in lead
+        )
+
+    def _choose_signer(self, files: Keyring, now: TimeRange, copies: Holdings, ttl: int) -> Self:
+        """Of the files' roots, the one that most copies hold; of equals, the oldest."""
+        if stolen := [
+            r for r in self.roots if r.compromised and r.fingerprint in files.authorities
+        ]:
+            raise SignetError(
+                f"the CA's files hold root {stolen[0].name}, which was compromised; apply the"
+                " backup that was made after that, or run `signet rotate --compromised`"
+            )
+        journal = self._add(list(files.authorities), files, now, copies, ttl)
+        usable = [
+            root
+            for root in journal.live
+            if root.fingerprint in files.authorities and root.expires > now.earliest
+        ]
+        if not usable:
+            raise SignetError(
+                "every root in the CA's files has been dropped; restore the current Secret,"
+                " or run `signet rotate --compromised`"
+            )
+        signer = max(usable, key=lambda root: copies.of(root.fingerprint))
+        # The operator may have taken a root out of the files while its leaves are still valid.
+        earlier = tuple(
+            Root(name, copies.certificates[name], longest_leaf_seconds=ttl)
+            for name in sorted(files.drops.intersection(copies.certificates) - journal.fingerprints)
+            if copies.of(name) >= max(1, copies.of(signer.fingerprint))
+        )
+        journal = attrs.evolve(journal, roots=earlier + journal.roots)
+        return journal._update([signer], signing=now.latest)
+
+    def _add(
+        self, names: list[str], files: Keyring, now: TimeRange, copies: Holdings, ttl: int
+    ) -> Self:
+        new = (
+            Root(
+                name,
+                pem.of_certificates([files.authorities[name].root]).decode(),
+                # Copies hold it already, so a journal that was lost may have let it sign.
+                longest_leaf_seconds=ttl if copies.of(name) else 0,
+            )
+            for name in names
+            if name not in self.fingerprints
+        )
+        return attrs.evolve(
+            self, roots=(*self.roots, *(r for r in new if r.expires > now.earliest))
+        )
+
+    def _check_times(self) -> None:
+        """A bad certificate or a naive time raises here too."""
+        spans = [self.overlap_seconds, *(root.longest_leaf_seconds for root in self.roots)]
+        moments = [at for r in self.roots for at in (r.published, r.signing, r.dropped) if at]
+        if not (
+            all(0 <= seconds <= _MAX_SECONDS for seconds in spans)
+            and all(_EARLIEST <= moment <= _LATEST for moment in moments)
+            and all(root.expires >= _EARLIEST for root in self.live)
+        ):
+            raise ValueError("a time is out of range")
+
+    def _drop(self, roots: list[Root], now: TimeRange) -> Self:
+        return self._update(roots, dropped=now.earliest, certificate="")
+
+    def _update(self, chosen: list[Root], **changes: Any) -> Self:
+        roots = tuple(attrs.evolve(r, **changes) if r in chosen else r for r in self.roots)
+        return attrs.evolve(self, roots=roots)

@@ -1,0 +1,33 @@
+"""Proof that a root is compromised: a statement signed with that root's own key.
+
+It travels with each copy of the trust bundle. An issuer that is restored from an old backup knows
+nothing of the newer root, but can check this proof, and no tenant can forge it.
+"""
+
+from functools import lru_cache
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from signet.pki.authority import Authority, fingerprint
+
+
+def prove(authority: Authority) -> str:
+    return authority.key.sign(_statement(authority.root)).hex()
+
+
+@lru_cache(maxsize=64)  # Every copy carries the same proof.
+def is_proven(root: x509.Certificate, proof: str) -> bool:
+    key = root.public_key()
+    try:
+        if isinstance(key, Ed25519PublicKey):
+            key.verify(bytes.fromhex(proof), _statement(root))
+    except (InvalidSignature, ValueError):
+        return False
+    return isinstance(key, Ed25519PublicKey)
+
+
+def _statement(root: x509.Certificate) -> bytes:
+    """It is not DER, so its signature can never pass for that of a certificate or a CRL."""
+    return f"Signet root {fingerprint(root)} is compromised".encode()

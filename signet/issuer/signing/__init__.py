@@ -1,0 +1,1 @@
+"""From a waiting request to its certificate."""

@@ -1,0 +1,129 @@
+"""What a copy of the trust bundle holds. It may be a megabyte, so only a summary is kept."""
+
+import base64
+import hashlib
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import attrs
+from cryptography import x509
+
+from signet.ca.journal import RootJournal
+from signet.ca.keyring import Keyring
+from signet.ca.revocation import is_proven
+from signet.errors import SignetError
+from signet.pki import pem
+from signet.pki.authority import check_root
+
+MAX_BLOCKS = 1000  # The public CAs of an operating system are about 150.
+MAX_OWN_ROOTS = 16  # How far into a copy of ours we look for a newer root.
+MAX_REVOKED = 32  # The most recently compromised roots that a copy names.
+_MAX_CACHED = 64
+_NO_PROOF = "-"
+
+# The fingerprint of each root that the journal or the files name, and its certificate if at hand.
+KnownRoots = Mapping[str, x509.Certificate | None]
+
+
+def known_in(journal: RootJournal, files: Keyring | None = None) -> KnownRoots:
+    held = {name: each.root for name, each in files.authorities.items()} if files else {}
+    named = journal.fingerprints | (files.drops if files else frozenset())
+    return dict.fromkeys(named) | {root.fingerprint: root.x509 for root in journal.live} | held
+
+
+@attrs.frozen
+class Content:
+    """The two texts that we write into a copy."""
+
+    bundle: str
+    revoked: str  # A line for each compromised root: its fingerprint, then the proof.
+
+    @classmethod
+    def of(cls, journal: RootJournal) -> Self:
+        stolen = sorted(
+            (r for r in journal.roots if r.compromised and r.dropped),
+            key=lambda root: (root.dropped, root.fingerprint),
+        )
+        lines = (f"{r.fingerprint} {r.revocation or _NO_PROOF}" for r in stolen[-MAX_REVOKED:])
+        return cls(journal.bundle, "\n".join(lines))
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(f"{len(self.bundle)} {self.bundle}{self.revoked}".encode()).digest()
+
+
+class DatedRoot(NamedTuple):
+    not_before: datetime
+    fingerprint: str
+
+
+@attrs.frozen
+class Summary:
+    """A copy's content, as far as it bears on the roots that we know."""
+
+    digest: bytes
+    roots: frozenset[str]
+    has_others: bool  # Roots that we do not know, or text that is no bundle.
+    newest: DatedRoot | None  # Of its roots that are on the CA's profile, known or not.
+    revoked: frozenset[str]  # Known roots that it calls compromised.
+    proofs: Mapping[str, str]  # Those for which it has valid proof.
+
+
+class Summarizer:
+    """Reads copies for one set of known roots. Most are equal, and share one summary."""
+
+    def __init__(self, known: KnownRoots) -> None:
+        self.known = known
+        self.certificates: dict[str, str] = {}  # As PEM, each known root that a copy held.
+        self._cache: dict[tuple[bytes, bool], Summary] = {}
+
+    def summarize(self, content: Content, is_ours: bool) -> Summary:
+        if (key := (content.digest, is_ours)) not in self._cache:
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            self._cache[key] = self._summarize(content, is_ours)
+        return self._cache[key]
+
+    def _summarize(self, content: Content, is_ours: bool) -> Summary:
+        blocks = {hashlib.sha256(der).hexdigest(): der for der in _blocks(content.bundle)}
+        roots = frozenset(name for name in self.known if name in blocks)
+        self.certificates |= {name: ssl.DER_cert_to_PEM_cert(blocks[name]) for name in roots}
+        words = content.revoked.split(maxsplit=2 * MAX_REVOKED) if is_ours else []
+        claims = dict(zip(words[::2], words[1::2], strict=False))
+        return Summary(
+            digest=content.digest,
+            roots=roots,
+            has_others=len(roots) < len(blocks) if blocks else bool(content.bundle.strip()),
+            newest=max(_own_roots(blocks), default=None) if is_ours else None,
+            revoked=frozenset(name for name in self.known if name in claims),
+            proofs={
+                name: proof
+                for name, root in self.known.items()
+                if root and len(proof := claims.get(name, "")) == 128 and is_proven(root, proof)
+            },
+        )
+
+
+def _blocks(text: str) -> Iterator[bytes]:
+    """Each PEM block's bytes; empty for one that is damaged. No certificate is parsed."""
+    for block in text.split("-----BEGIN ", MAX_BLOCKS)[1:]:
+        label, _, rest = block.partition("-----")
+        body, _, after = rest.partition("-----END")
+        try:
+            yield base64.b64decode(body) if label == "CERTIFICATE" else b""
+        except ValueError:
+            yield b""
+        if "-----BEGIN " in after:  # Beyond the limit.
+            yield b""
+
+
+def _own_roots(blocks: dict[str, bytes]) -> Iterator[DatedRoot]:
+    for name, der in list(blocks.items())[:MAX_OWN_ROOTS]:
+        with suppress(SignetError):
+            [root] = pem.certificates(ssl.DER_cert_to_PEM_cert(der).encode())
+            check_root(root)
+            yield DatedRoot(root.not_valid_before_utc, name)

@@ -1,0 +1,138 @@
+"""The two kinds of object that carry a copy of the trust bundle."""
+
+from collections.abc import Callable
+
+import attrs
+
+from signet.issuer.trust.content import Content
+from signet.kube.access import Right
+from signet.kube.resources import CERTIFICATES, CONFIG_MAPS, MANAGED_BY, SIGNERS, Json, Resource
+from signet.pki.bundle import BUNDLE_KEY
+
+TRUST_BUNDLES = [
+    Resource("clustertrustbundles", CERTIFICATES, v) for v in ("v1", "v1beta1", "v1alpha1")
+]
+CLUSTER = ""  # The place of an object that is in no namespace.
+
+OWNER_LABEL = "signet/owner"
+WAIVED_LABEL = "signet/waived"
+REVOKED_ANNOTATION = "signet/revoked-roots"
+# Copies of format 1 name their owner with this. Argo CD takes it for its own mark, and prunes.
+_INSTANCE_LABEL = "app.kubernetes.io/instance"
+_MOST_IN_A_COMMAND = 8
+
+
+@attrs.frozen
+class Marks:
+    """What a copy's metadata says about it."""
+
+    uid: str
+    version: str
+    is_ours: bool
+    has_instance_label: bool
+    is_waived: bool
+    is_immutable: bool
+
+
+@attrs.frozen
+class TargetKind:
+    """How to read and write one kind of copy."""
+
+    resource: Resource
+    kind: str
+    name: str
+    owner: str  # The issuer's state namespace, which tells installations apart.
+    text_of: Callable[[Json], str]
+    fields: Callable[[str], Json]
+    erased: Json = attrs.field(factory=dict)  # What a patch must take out of the way.
+    further_rights: tuple[Right, ...] = ()
+
+    @property
+    def is_namespaced(self) -> bool:
+        return self.resource == CONFIG_MAPS
+
+    @property
+    def rights(self) -> list[Right]:
+        verbs = ("list", "watch", "create", "patch")
+        return [*(Right(verb, self.resource, self.name) for verb in verbs), *self.further_rights]
+
+    def marks_of(self, item: Json) -> Marks:
+        metadata = item["metadata"]
+        labels = metadata.get("labels", {})
+        has_instance_label = (labels.get(MANAGED_BY), labels.get(_INSTANCE_LABEL)) == (
+            "signet",
+            self.owner,
+        )
+        return Marks(
+            uid=metadata["uid"],
+            version=metadata["resourceVersion"],
+            is_ours=has_instance_label or labels.get(OWNER_LABEL) == self.owner,
+            has_instance_label=has_instance_label,
+            # A tenant can label a ConfigMap, so there only the namespace's label counts.
+            is_waived=not self.is_namespaced and is_waived(metadata),
+            is_immutable=bool(item.get("immutable")),
+        )
+
+    def content_of(self, item: Json) -> Content:
+        annotations = item["metadata"].get("annotations", {})
+        return Content(self.text_of(item), str(annotations.get(REVOKED_ANNOTATION, "")))
+
+    def manifest(self, content: Content) -> Json:
+        metadata: Json = {
+            "name": self.name,
+            "labels": {MANAGED_BY: "signet", OWNER_LABEL: self.owner},
+        }
+        if content.revoked:
+            metadata["annotations"] = {REVOKED_ANNOTATION: content.revoked}
+        head = {"apiVersion": self.resource.api_version, "kind": self.kind, "metadata": metadata}
+        return head | self.fields(content.bundle)
+
+    def patch(self, content: Content, old: Marks) -> Json:
+        changes = self.manifest(content) | self.erased
+        changes["metadata"].setdefault("annotations", {REVOKED_ANNOTATION: None})
+        if old.has_instance_label:
+            changes["metadata"]["labels"][_INSTANCE_LABEL] = None
+        return changes
+
+    def waive_command(self, places: list[str]) -> str:
+        """For the first few of these places, so that it stays one line."""
+        namespaces = f"namespace {' '.join(places[:_MOST_IN_A_COMMAND])}"
+        what = namespaces if self.is_namespaced else f"{self.resource.plural} {self.name}"
+        return f"kubectl label --overwrite {what} {WAIVED_LABEL}=true"
+
+    def delete_command(self, place: str) -> str:
+        scope = f"--namespace {place} " if self.is_namespaced else ""
+        return f"kubectl {scope}delete {self.resource.plural} {self.name}"
+
+
+def is_waived(metadata: Json) -> bool:
+    return bool(metadata.get("labels", {}).get(WAIVED_LABEL, "").lower() == "true")
+
+
+def config_maps(name: str, owner: str) -> TargetKind:
+    def text_of(item: Json) -> str:
+        # What someone stored as binary is not ours to read, and counts as other roots.
+        binary = item.get("binaryData", {}).get(BUNDLE_KEY, "")
+        return str(item.get("data", {}).get(BUNDLE_KEY, binary))
+
+    def fields(bundle: str) -> Json:
+        return {"data": {BUNDLE_KEY: bundle}}
+
+    return TargetKind(
+        CONFIG_MAPS, "ConfigMap", name, owner, text_of, fields, {"binaryData": {BUNDLE_KEY: None}}
+    )
+
+
+def trust_bundle(resource: Resource, signer_name: str, owner: str) -> TargetKind:
+    def fields(bundle: str) -> Json:
+        return {"spec": {"signerName": signer_name, "trustBundle": bundle}}
+
+    return TargetKind(
+        resource,
+        "ClusterTrustBundle",
+        f"{signer_name.replace('/', ':')}:roots",  # The API requires this prefix.
+        owner,
+        lambda item: str(item["spec"]["trustBundle"]),
+        fields,
+        further_rights=(Right("attest", SIGNERS, signer_name),),
+    )

@@ -1,0 +1,288 @@
+"""Keeps every copy of one kind equal to what the root journal says, one namespace at a time."""
+
+import math
+from typing import Any
+
+import attrs
+import trio
+
+from signet.ca.journal import RootJournal
+from signet.errors import SignetError
+from signet.issuer.duty import Duty
+from signet.issuer.trust.content import Summarizer
+from signet.issuer.trust.kinds import TargetKind
+from signet.issuer.trust.rewrites import Rewrites, write_backoff
+from signet.issuer.trust.shared import SharedJournal
+from signet.issuer.trust.targets import (
+    CURRENT,
+    BundleTarget,
+    Copy,
+    Fact,
+    Namespace,
+    State,
+    TargetIndex,
+)
+from signet.kube.api import NO_ANSWER, Api, ApiError
+from signet.kube.controller import Controller, Reconciler, Requeue
+from signet.kube.informer import Informer
+from signet.kube.resources import NAMESPACES, Json
+from signet.policy.allowlist import Allowlist
+from signet.runtime import log
+from signet.runtime.backoff import Backoff
+from signet.runtime.changes import Cell
+from signet.runtime.trouble import Trouble
+
+NOT_PUBLISHED = "bundle not published"
+REMINDER_SECONDS = 300  # Thousands of copies may lag, so they are logged less often than others.
+ECHO_SECONDS = 10  # A write that a webhook undoes changes nothing, so no event follows it.
+JOURNAL_LAG_SECONDS = 1
+RIVAL = "our writes do not stay: another controller or a webhook changes it; stop that"
+
+
+@attrs.define
+class _Writes:
+    """What the publisher remembers of its work on one target. Times are on trio's clock."""
+
+    rewrites: Rewrites = attrs.field(factory=Rewrites)
+    # Of the instance label alone, which a replica of the last release puts back.
+    relabels: Rewrites = attrs.field(factory=lambda: Rewrites(free_writes=1))
+    event: int = 0  # The number of the event that last showed this copy.
+    written: bytes = b""  # The digest of our last write that succeeded.
+    echo_due: float = 0.0  # Until then, the watch may still show that write.
+    met_outage: bool = False
+    logged: State | None = None
+    trouble: Trouble | None = None
+
+    def is_unsettled(self) -> bool:
+        return bool(self.trouble or self.rewrites.contested_for(trio.current_time()))
+
+
+class Publisher(Duty, Reconciler):
+    """A controller whose keys are namespaces."""
+
+    slow_workers = 4
+    pauses_after_fault = False  # A refusal in one namespace says nothing about the next.
+
+    def __init__(
+        self, api: Api, shared: SharedJournal, kind: TargetKind, allowlist: Cell[Allowlist | None]
+    ) -> None:
+        self.index = TargetIndex(kind)
+        self._api = api
+        self._shared = shared
+        self._kind = kind
+        self._allowlist = allowlist
+        self._controller = Controller(self)
+        selector = f"metadata.name={kind.name}"
+        self._copies = Informer(
+            api, kind.resource, selector, self._parse, self._copy_changed, self._synced, "namespace"
+        )
+        self._namespaces = Informer(
+            api, NAMESPACES, "", Namespace.from_json, self._namespace_changed, self._synced, "name"
+        )
+        self._informers: list[Informer[Any]] = [self._copies]
+        if kind.is_namespaced:
+            self._informers.append(self._namespaces)
+        self._summarizer = Summarizer({})
+        self._writes: dict[str, _Writes] = {}
+        self._has_listed = False
+        self._events = 0
+        self._told: object = None
+        self._confirming = trio.Lock()
+        self._confirmed: tuple[RootJournal | None, int] = (None, 0)
+
+    @property
+    def is_listed(self) -> bool:
+        return all(informer.has_synced for informer in self._informers)
+
+    def why_not_listed(self) -> str | None:
+        return next(filter(None, (informer.problem() for informer in self._informers)), None)
+
+    async def run(self) -> None:
+        summarizer, has_roots = self._shared.summarizer, trio.Event()
+        with (
+            summarizer.following(has_roots.set),
+            summarizer.following(self._roots_changed),
+            self._shared.to_publish.following(self._journal_changed),
+            self._allowlist.following(self._allowlist_changed),
+        ):
+            if not summarizer.value:
+                await has_roots.wait()
+            self._roots_changed()
+            self._journal_changed()
+            self._allowlist_changed()
+            async with trio.open_nursery() as nursery:
+                for informer in self._informers:
+                    nursery.start_soon(informer.run)
+                await self._controller.run()
+
+    def is_slow(self, key: str) -> bool:
+        """A webhook that hangs would otherwise take every worker."""
+        return bool((target := self.index.targets.get(key)) and target.fault)
+
+    def new_backoff(self) -> Backoff:
+        return write_backoff()
+
+    async def reconcile(self, key: str) -> Requeue | None:
+        if not (target := self.index.targets.get(key)) or not (writes := self._writes.get(key)):
+            return None
+        now, status = trio.current_time(), target.status
+        is_repeat = writes.written == self.index.content.digest
+        is_relabel = target.is_up_to_date(self.index.content)
+        if status and status.needs_write and not is_relabel and now >= writes.echo_due:
+            writes.rewrites.note_undone(now)
+        contested = writes.rewrites.contested_for(now)
+        if bool(contested) != bool(target.rival):
+            target.rival = RIVAL if contested else None
+            self._refresh(key)
+        self._log(key, target, writes)
+
+        if target.status and target.status.needs_write:
+            recent = writes.relabels if is_relabel else writes.rewrites
+            if is_repeat and (wait := max(recent.not_before, writes.echo_due) - now) > 0:
+                return Requeue(wait)
+            return await self._write(key, target, writes, recent)
+        return (
+            Requeue(min(contested or math.inf, REMINDER_SECONDS))
+            if writes.trouble or contested
+            else None
+        )
+
+    def report(self, key: str, error: SignetError) -> None:
+        status = error.status if isinstance(error, ApiError) else None
+        if (target := self.index.targets.get(key)) and (writes := self._writes.get(key)):
+            target.fault = None if status == 429 else str(error)
+            writes.met_outage = status in (NO_ANSWER, 401, 502, 503, 504)
+            self._refresh(key)
+            self._log(key, target, writes)
+
+    async def _write(
+        self, place: str, target: BundleTarget, writes: _Writes, recent: Rewrites
+    ) -> Requeue | None:
+        kind, copy, event = self._kind, target.copy, writes.event
+        journal, content = self.index.journal, self.index.content
+        # The copy is read first, then the journal, and the write is conditional on that copy.
+        # In this order a replica that lags can never put an older bundle back.
+        if not await self._is_stored(journal, event) or self.index.journal is not journal:
+            return Requeue(JOURNAL_LAG_SECONDS)
+        path = kind.resource.within(place).path(kind.name)
+        try:
+            if copy:
+                await self._api.patch(path, copy.marks.version, kind.patch(content, copy.marks))
+            else:
+                await self._api.create_named(path, kind.manifest(content))
+        finally:
+            target.tried = content.digest
+        log.info("bundle published", kind=kind.kind, name=kind.name, namespace=place or None)
+        now = trio.current_time()
+        recent.note_write(now, is_repeat=writes.written == content.digest)
+        writes.written, writes.met_outage, target.fault = content.digest, False, None
+        self._controller.reset_backoff(place)
+        if writes.event != event:
+            self._controller.enqueue(place)  # The watch was quicker than the reply.
+            return None
+        writes.echo_due = now + ECHO_SECONDS
+        return Requeue(ECHO_SECONDS)
+
+    async def _is_stored(self, journal: RootJournal, event: int) -> bool:
+        """One read of the journal serves every copy that was seen before it."""
+
+        def is_confirmed() -> bool:
+            return self._confirmed[0] is journal and self._confirmed[1] >= event
+
+        if not is_confirmed():
+            async with self._confirming:
+                events = self._events
+                if not is_confirmed() and await self._shared.is_stored(journal):
+                    self._confirmed = (journal, events)
+        return is_confirmed()
+
+    def _log(self, place: str, target: BundleTarget, writes: _Writes) -> None:
+        status, where = target.status, {"name": self._kind.name, "namespace": place or None}
+        state = status.state if status else None
+        if status and status.cause and state is not State.WAIVED:
+            writes.trouble = writes.trouble or Trouble(NOT_PUBLISHED, **where)
+            writes.trouble.report(status.cause, state=state)
+        elif writes.trouble and state is not State.LAGGING:
+            writes.trouble.clear()
+            writes.trouble = None
+        if state is State.WAIVED and writes.logged is not state:
+            log.info("bundle waived", **where)
+        writes.logged = state
+
+    def _parse(self, item: Json) -> Copy:
+        return Copy.from_json(item, self._kind, self._summarizer)
+
+    def _copy_changed(self, place: str) -> None:
+        self._events += 1
+        self.index.set_copy(place, self._copies.items.get(place))
+        if writes := self._writes.get(place):
+            writes.event, writes.echo_due = self._events, 0
+        self._notice(place)
+
+    def _namespace_changed(self, name: str) -> None:
+        self.index.set_namespace(name, self._namespaces.items.get(name))
+        self._notice(name)
+
+    def _allowlist_changed(self) -> None:
+        allowlist = self._allowlist.value
+        self.index.set_allowed(allowlist.namespaces if allowlist else None)
+        self._notice_all()
+
+    def _journal_changed(self) -> None:
+        before = self.index.content
+        self.index.set_journal(self._shared.to_publish.value)
+        if self.index.content != before:
+            for place in self._writes:
+                self._controller.reset_backoff(place)
+        self._notice_all()
+
+    def _roots_changed(self) -> None:
+        self._summarizer = self._shared.summarizer.value or self._summarizer
+        self._copies.relist()
+
+    def _synced(self) -> None:
+        if self.is_listed and not self._has_listed:
+            self._has_listed = True
+            self._notice_all()
+        for place, writes in self._writes.items():
+            if writes.met_outage:
+                self._controller.reset_backoff(place)
+                self._controller.enqueue(place)
+        self._shared.news.ring()
+
+    def _refresh(self, place: str) -> None:
+        self.index.refresh(place)
+        self._tell_rotator()
+
+    def _notice_all(self) -> None:
+        for place in {*self.index.targets, *self._writes}:
+            self._notice(place)
+
+    def _notice(self, place: str) -> None:
+        """Enqueue a target, unless it is current and we have nothing to finish there."""
+        self._tell_rotator()
+        if not self._has_listed:
+            return
+        target, writes = self.index.targets.get(place), self._writes.get(place)
+        if not target:
+            if writes and writes.trouble:
+                writes.trouble.clear()
+            self._writes.pop(place, None)
+            self._controller.forget(place)
+        elif (target.status and target.status != CURRENT) or (writes and writes.is_unsettled()):
+            if not writes:
+                self._writes[place] = _Writes(event=self._events)
+            self._controller.enqueue(place)
+
+    def _tell_rotator(self) -> None:
+        """Only of what can change its mind, so that other events cost it nothing."""
+        index = self.index
+        roots = [root.fingerprint for root in index.journal.live]
+        is_busy = bool(index.places(Fact.UNTRIED))
+        news = (
+            [bool(index.places(Fact.REVOKES, root)) for root in roots],
+            is_busy or [len(index.places(Fact.LACKS, root)) for root in roots],
+        )
+        if news != self._told:
+            self._told = news
+            self._shared.news.ring()

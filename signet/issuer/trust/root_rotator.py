@@ -1,0 +1,194 @@
+"""Follows the root journal that replicas share, and writes what this replica proposes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import trio
+from prometheus_client.core import Metric
+
+from signet.ca.journal import NewerFormatError, RootJournal
+from signet.ca.keyring import Keyring
+from signet.errors import SignetError, about, some
+from signet.issuer import ca_source
+from signet.issuer.clock_check import ClockCheck
+from signet.issuer.duty import Duty
+from signet.issuer.review import Approved
+from signet.issuer.signer import ROTATE, WARNING_AHEAD
+from signet.issuer.trust.content import known_in
+from signet.issuer.trust.distribution import Distribution
+from signet.issuer.trust.rotation import Rotation
+from signet.issuer.trust.shared import SharedJournal
+from signet.issuer.trust.survey import Survey
+from signet.issuer.trust.targets import Fact
+from signet.kube.api import ApiError
+from signet.kube.record import Stored
+from signet.pki.authority import Authority
+from signet.runtime import log
+from signet.runtime.backoff import Backoff
+from signet.runtime.changes import Cell
+from signet.runtime.clock import TimeRange, timestamp
+from signet.runtime.metrics import gauge
+from signet.runtime.trouble import Trouble
+
+
+class RootRotator(Duty):
+    """Proposes changes from this replica's files, and acts only on what the journal says."""
+
+    def __init__(
+        self,
+        shared: SharedJournal,
+        copies: Distribution,
+        files: Cell[Keyring | None],
+        rotation: Rotation,
+        clocks: ClockCheck,
+    ) -> None:
+        self.signing: Cell[Authority | None] = Cell(None)
+        self.refusal = Trouble("CA update refused")
+        self._shared = shared
+        self._copies = copies
+        self._files = files
+        self._rotation = rotation
+        self._clocks = clocks
+        self._informer = shared.record.watch(shared.news.ring)
+        self._has_seen_copies = False
+        self._has_stated_overlap = False
+        self._waiting_for = 0
+        self._waiting = Trouble("rotation waiting")
+        self._trouble = Trouble("cannot keep the record of roots")
+        files.follow(shared.news.ring)
+        clocks.agrees.follow(shared.news.ring)
+
+    def problem(self) -> str | None:
+        if self.signing.value:
+            return None
+        cause = self._informer.problem() or self.refusal.cause or self._trouble.cause
+        return cause or (None if self._has_seen_copies else self._copies.why_not_listed())
+
+    def why_wait(self, approved: Approved, not_before: datetime) -> str | None:
+        """Why a good request had better stay pending."""
+        signer = self._rotation.journal.signer
+        assert signer
+        leaf_end = not_before + approved.lifetime
+        if leaf_end > signer.expires and self._has_successor_until(leaf_end):
+            return f"root {signer.name} ends too soon, and its successor is about to take over"
+        return self._copies.why_distrusted(signer, approved.identity.account.namespace)
+
+    def remedy(self) -> str:
+        """For a root that ends soon."""
+        signer = self._rotation.journal.signer
+        if signer and self._has_successor_until(signer.expires + WARNING_AHEAD):
+            return "let its successor take over; `signet doctor` shows when it will"
+        return ROTATE
+
+    def _has_successor_until(self, moment: datetime) -> bool:
+        rotation = self._rotation
+        journal, files = (
+            rotation.journal,
+            rotation.accepted if rotation.refusal else self._files.value,
+        )
+        past = journal.fingerprints - {root.fingerprint for root in journal.successors}
+        return any(
+            name not in past and authority.root.not_valid_after_utc > moment
+            for name, authority in (files.authorities.items() if files else ())
+        )
+
+    def metrics(self) -> Iterable[Metric]:
+        live = self._rotation.journal.live
+        yield gauge("published_roots", "Roots in the trust bundle", len(live))
+        yield gauge("rotation_waiting_copies", "Copies that hold a rotation up", self._waiting_for)
+
+    async def run(self) -> None:
+        backoff = Backoff()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._informer.run)
+            while True:
+                wait: float = ca_source.LOOK_SECONDS
+                try:
+                    await self._reconcile()
+                    self._trouble.clear()
+                    backoff.reset()
+                except ApiError as error:
+                    wait = backoff.next(error.retry_after)
+                    if error.status != 409:
+                        self._trouble.report(f"{self._shared.record}: {error}")
+                except SignetError as error:
+                    self.signing.set(None)
+                    self._trouble.report(error)
+                await self._shared.news.wait(wait)
+
+    async def _reconcile(self) -> None:
+        if self._informer.problem():
+            self.signing.set(None)  # We might miss that our root was dropped.
+            return
+        stored = next(iter(self._informer.items.values()), None)
+        recorded, before = self._parse(stored), self._rotation.journal
+        proposed = self._decide(recorded)
+        self.signing.set(self._rotation.signing)
+        if not proposed or not proposed.roots:
+            return
+
+        # Write our overlap only once, or replicas that differ would overwrite each other for ever.
+        is_news = not recorded or proposed.roots != recorded.roots
+        if is_news or (proposed != recorded and not self._has_stated_overlap):
+            await self._shared.record.write(proposed.to_json(), replacing=stored)
+            if before.roots and self._rotation.journal != recorded:
+                log.warning("record of roots restored")
+        self._has_stated_overlap = True
+
+    def _decide(self, recorded: RootJournal | None) -> RootJournal | None:
+        rotation, files = self._rotation, self._files.value
+        summarizer = self._shared.learn(known_in(recorded or RootJournal(), files))
+        survey, is_listed = Survey(self._copies.indexes(), summarizer), self._copies.is_listed()
+        # A copy may know that a root is compromised, so nothing is done before all have been read.
+        self._has_seen_copies |= is_listed
+        if not self._has_seen_copies:
+            return None
+
+        before = rotation.journal
+        rotation.observe(recorded, files, survey)
+        _log_changes(before, rotation.journal)
+        self._shared.to_publish.set(RootJournal() if rotation.is_revoked else rotation.journal)
+        # A compromised root cannot wait for the copies to be read again.
+        if not (now := self._clocks.now()) or not (is_listed or rotation.is_revoked):
+            return None
+        now = TimeRange(*(moment.replace(microsecond=0) for moment in now))
+        proposed = rotation.propose(files, survey, now)
+        if rotation.refusal:
+            self.refusal.report(rotation.refusal)
+        else:
+            self.refusal.clear()
+        self._report_wait(survey)
+        return proposed
+
+    def _parse(self, stored: Stored | None) -> RootJournal | None:
+        try:
+            with about(self._shared.record):
+                return RootJournal.from_json(stored.text) if stored and stored.text else None
+        except SignetError as error:
+            if isinstance(error, NewerFormatError) or not self._rotation.journal.roots:
+                raise
+            return None
+
+    def _report_wait(self, survey: Survey) -> None:
+        journal = self._rotation.journal
+        root = journal.successors[-1] if journal.successors else None
+        self._waiting_for = survey.count(Fact.LACKS, root.fingerprint) if root else 0
+        if not root or not self._waiting_for:
+            self._waiting.clear()
+        elif not survey.count(Fact.UNTRIED) and self._waiting.is_due(root.fingerprint):
+            self._waiting.report(
+                f"the bundle lacks root {root.name} in {some(survey.lacking(root.fingerprint))};"
+                " mend or waive each, as `signet doctor` shows, or the rotation waits until"
+                f" {timestamp(journal.handover_deadline)}",
+                kind=root.fingerprint,
+            )
+
+
+def _log_changes(old: RootJournal, new: RootJournal) -> None:
+    known = {root.fingerprint: root for root in old.roots or new.roots}
+    for root in new.roots:
+        before = known.get(root.fingerprint)
+        if root.dropped and before and not before.dropped:
+            log.info("root dropped", root=root.name)
+        elif root.published and not root.dropped and not (before and before.published):
+            log.info("root published", root=root.name)
