@@ -6,7 +6,7 @@ the earliest end says so.
 """
 
 import json
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Self
@@ -47,7 +47,7 @@ class Root:
     published: datetime | None = None  # When the copies of the bundle that are waited for held it.
     signing: datetime | None = None
     dropped: datetime | None = None
-    longest_leaf_seconds: int = 0  # 0: it has signed nothing.
+    longest_leaf_seconds: int = 0
     compromised: bool = False
     revocation: str = ""  # The proof of that, if its key was at hand.
 
@@ -150,13 +150,21 @@ class RootJournal:
 
     def retires_at(self, predecessor: Root) -> datetime:
         """When no leaf of this root can still be valid."""
-        later = self.roots[self.roots.index(predecessor) + 1 :]
-        handed_over = min(root.signing for root in later if root.signing)
-        if not predecessor.longest_leaf_seconds:
-            return handed_over
-        longest = timedelta(seconds=predecessor.longest_leaf_seconds)
-        last_leaf = max(handed_over, predecessor.signing or handed_over)
-        return min(last_leaf + longest + RETIREMENT_MARGIN, predecessor.expires)
+        # One that never signed waits too: a journal from a backup may have forgotten that it did.
+        seconds = predecessor.longest_leaf_seconds or max(
+            r.longest_leaf_seconds for r in self.roots
+        )
+        last_leaf_ends = self._signed_until(predecessor) + timedelta(seconds=seconds)
+        return min(last_leaf_ends + RETIREMENT_MARGIN, predecessor.expires)
+
+    def note_signing(self, seen: Mapping[str, datetime]) -> Self:
+        """`seen` has when each root was last seen to sign. A backup may have that too early."""
+        journal = self
+        for root in self.predecessors:
+            at = seen.get(root.fingerprint)
+            if at and at > self._signed_until(root) + SHORTEST_OVERLAP:
+                journal = journal._update([root], signing=at)
+        return journal
 
     def revoke(self, proofs: Mapping[str, str], held: Collection[str], now: TimeRange) -> Self:
         """Drop compromised roots for good. `held` are the roots in this issuer's files."""
@@ -178,7 +186,7 @@ class RootJournal:
                 )
         return journal
 
-    def admit(self, files: Keyring, now: TimeRange, copies: Holdings, max_ttl: int) -> Self:
+    def admit(self, files: Keyring, now: TimeRange, copies: Holdings) -> Self:
         """Take in the roots of an issuer's files. Raises if they would undo what has happened."""
         journal = self._drop([r for r in self.successors if r.fingerprint in files.drops], now)
         if (signer := journal.signer) and signer.expires < now.earliest:
@@ -187,13 +195,13 @@ class RootJournal:
         if signer and signer.fingerprint in held:
             # What stands before the signer in the files is past, even if we never saw it.
             later = held[held.index(signer.fingerprint) :]
-            return journal._add(later, files, now, copies, max_ttl)
+            return journal._add(later, files, now)
         if signer and not journal._is_behind(signer, files, copies):
             raise SignetError(
                 f"the CA's files lack root {signer.name}, which is signing; restore"
                 " the Secret that holds it, or see docs/rotation.md if its key is lost"
             )
-        return journal._choose_signer(files, now, copies, max_ttl)
+        return journal._choose_signer(files, now, copies)
 
     def mark_published(self, chosen: Container[str], now: TimeRange) -> Self:
         fresh = [r for r in self.live if r.fingerprint in chosen and not r.published]
@@ -229,6 +237,11 @@ class RootJournal:
         order = dict.fromkeys(root.fingerprint for root in known.roots + self.roots)
         return attrs.evolve(self, roots=tuple(map((recorded | lost).__getitem__, order)))
 
+    def _signed_until(self, predecessor: Root) -> datetime:
+        later = self.roots[self.roots.index(predecessor) + 1 :]
+        handed_over = min(root.signing for root in later if root.signing)
+        return max(handed_over, predecessor.signing or handed_over)
+
     def _is_behind(self, signer: Root, files: Keyring, copies: Holdings) -> bool:
         """Whether files and copies agree that our signer has handed over: we are from a backup."""
         lead = {name: copies.of(name) - copies.of(signer.fingerprint) for name in files.authorities}
@@ -237,7 +250,7 @@ class RootJournal:
             for name in lead
         )
 
-    def _choose_signer(self, files: Keyring, now: TimeRange, copies: Holdings, ttl: int) -> Self:
+    def _choose_signer(self, files: Keyring, now: TimeRange, copies: Holdings) -> Self:
         """Of the files' roots, the one that most copies hold; of equals, the oldest."""
         if stolen := [
             r for r in self.roots if r.compromised and r.fingerprint in files.authorities
@@ -246,7 +259,7 @@ class RootJournal:
                 f"the CA's files hold root {stolen[0].name}, which was compromised; apply the"
                 " backup that was made after that, or run `signet rotate --compromised`"
             )
-        journal = self._add(list(files.authorities), files, now, copies, ttl)
+        journal = self._add(files.authorities, files, now)
         usable = [
             root
             for root in journal.live
@@ -259,30 +272,25 @@ class RootJournal:
             )
         signer = max(usable, key=lambda root: copies.of(root.fingerprint))
         # The operator may have taken a root out of the files while its leaves are still valid.
+        # It takes most copies to show that, so that one cannot bring a retired root back.
         earlier = tuple(
-            Root(name, copies.certificates[name], longest_leaf_seconds=ttl)
+            Root(name, copies.certificates[name])
             for name in sorted(files.drops.intersection(copies.certificates) - journal.fingerprints)
-            if copies.of(name) >= max(1, copies.of(signer.fingerprint))
+            if 2 * copies.of(name) > copies.of(signer.fingerprint)
         )
         journal = attrs.evolve(journal, roots=earlier + journal.roots)
-        return journal._update([signer], signing=now.latest)
+        journal = journal._update([signer], signing=now.latest)
+        retired = [root for root in journal.predecessors if not copies.of(root.fingerprint)]
+        return journal._drop(retired, now)
 
-    def _add(
-        self, names: list[str], files: Keyring, now: TimeRange, copies: Holdings, ttl: int
-    ) -> Self:
+    def _add(self, names: Iterable[str], files: Keyring, now: TimeRange) -> Self:
         new = (
-            Root(
-                name,
-                pem.of_certificates([files.authorities[name].root]).decode(),
-                # Copies hold it already, so a journal that was lost may have let it sign.
-                longest_leaf_seconds=ttl if copies.of(name) else 0,
-            )
+            Root(name, pem.of_certificates([files.authorities[name].root]).decode())
             for name in names
             if name not in self.fingerprints
         )
-        return attrs.evolve(
-            self, roots=(*self.roots, *(r for r in new if r.expires > now.earliest))
-        )
+        in_date = (root for root in new if root.expires > now.earliest)
+        return attrs.evolve(self, roots=(*self.roots, *in_date))
 
     def _check_times(self) -> None:
         """A bad certificate or a naive time raises here too."""

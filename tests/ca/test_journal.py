@@ -35,13 +35,13 @@ def at(now):
     return TimeRange(now, now)
 
 
-def admit(journal, keyring, now, ttl=3600):
+def admit(journal, keyring, now):
     journal = journal.revoke(dict.fromkeys(keyring.replaces, ""), keyring.authorities, at(now))
-    return journal.admit(keyring, at(now), Holdings(), ttl)
+    return journal.admit(keyring, at(now), Holdings())
 
 
 def step(journal, keyring, now, ttl=3600):
-    journal = admit(journal, keyring, now, ttl).advance(keyring.authorities, at(now), ttl)
+    journal = admit(journal, keyring, now).advance(keyring.authorities, at(now), ttl)
     return journal.mark_published(NAMES, at(now))
 
 
@@ -77,9 +77,10 @@ STORIES = {
         ("ab", 0 * DAY, "Ab"),
         ("a", 2 * DAY, "Ab"),
     ],
-    "a root that never signed goes once it is passed": [
+    "a root that is passed over leaves with the one that signed": [
         ("abc", 0 * DAY, "Abc"),
-        ("abc", DAY, "aC"),
+        ("abc", DAY, "abC"),
+        ("abc", RETIRED, "C"),
     ],
     "a root from before the signer is not a successor": [("b", 0 * DAY, "B"), ("ab", DAY, "B")],
     "an old root stays while its leaves live, even if the files drop it": [

@@ -1,6 +1,7 @@
 """The CA's key in SoftHSM 2."""
 
 import copy
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 import trio
 
 from lab import softhsm
+from lab.site import fetch
 from signet.ca import rotation, token
 from signet.ca.directory import bootstrap
 from signet.ca.keyring import CaFiles, Keyring
@@ -211,3 +213,17 @@ async def test_those_behind_a_call_that_fails_do_not_each_wait_in_turn(site, uri
         for _ in range(3):
             nursery.start_soon(sign)
     assert [cause is not None for cause in causes] == [True, False, False]
+
+
+@pytest.mark.e2e
+def test_a_token_that_is_silent_at_start_leaves_the_issuer_alive_and_unready(
+    site, uri, tmp_path, monkeypatch
+):
+    """The library blocks as it starts, on a configuration file that is a pipe with no writer."""
+    os.mkfifo(silent := tmp_path / "silent.conf")
+    monkeypatch.setenv("SOFTHSM2_CONF", str(silent))
+    issuer = site.spawn(site.issuer_command())
+    assert fetch(issuer, "/healthz").is_success
+    assert "no answer" in issuer.wait_for("CA update refused")["error"]
+    assert "no answer" in fetch(issuer, "/readyz").text
+    assert issuer.stop() == 0

@@ -12,6 +12,7 @@ from lab.pod_requests import pod_request, pod_requests_path
 from signet.ca.journal import Holdings, RootJournal
 from signet.ca.keyring import Keyring
 from signet.diagnosis import requests
+from signet.issuer.trust.publisher import RIVAL
 from signet.pki import pem
 from signet.pki.authority import fingerprint
 from signet.runtime.clock import TimeRange, now
@@ -154,7 +155,7 @@ def rotation_begun(days_ago, steps):
         {fingerprint(a.root): a for a in (new_authority(start), new_authority(start))}
     )
     journal, first = RootJournal(overlap_seconds=86400), TimeRange(start, start)
-    journal = journal.admit(keyring, first, Holdings(), 3600)
+    journal = journal.admit(keyring, first, Holdings())
     for day in range(steps):
         journal = journal.advance(keyring.authorities, TimeRange(*[start + day * DAY] * 2), 3600)
         journal = journal.mark_published(keyring.authorities, first)
@@ -214,19 +215,63 @@ def test_an_expired_root_beside_a_valid_one_needs_no_rotation(doctor, site):
     assert (valid[:3], "best taken out" in stale) == ("ok:", True)
 
 
-def test_a_refusal_that_stands_in_an_issuers_log(doctor, site, proxy):
+def logs(site, proxy, *entries):
     """With no kubelet, the proxy must give the log."""
-    deploy(site)
     pods = f"/api/v1/namespaces/{site.home}/pods"
     spec = {"serviceAccountName": "signet", "containers": [{"name": "signet", "image": "a"}]}
     site.plane.create(pods, {"metadata": {"name": "p", "labels": {"a": "b"}}, "spec": spec})
     merge(site.plane, f"{pods}/p/status", {"status": {"phase": "Running"}})
+    text = "not JSON\n" + "".join(json.dumps(entry) + "\n" for entry in entries)
+    proxy.intercept = lambda call: reply(200, text) if "/p/log?" in call.target else FORWARD
+
+
+def test_a_refusal_that_stands_in_an_issuers_log(doctor, site, proxy):
+    deploy(site)
     entries = [
         {"event": "cannot sign", "error": "no token"},
         {"event": "CA update refused", "error": "the files lack a root"},
         {"event": "recovered", "after": "cannot sign"},
     ]
-    text = "not JSON\n" + "".join(json.dumps(entry) + "\n" for entry in entries)
-    proxy.intercept = lambda call: reply(200, text) if "/p/log?" in call.target else FORWARD
+    logs(site, proxy, *entries)
     [line] = doctor("log")
     assert line.startswith("problem: p: CA update refused: the files lack a root")
+
+
+@pytest.mark.parametrize("has_successor", [False, True])
+def test_a_root_that_ends_before_the_longest_leaf_is_a_problem(doctor, site, has_successor):
+    deploy(site)
+    ending = new_authority(now(), timedelta(hours=20)).root
+    roots = [ending, site.authority.root] if has_successor else [ending]
+    config_map(site, site.home, BUNDLE, {"ca-bundle.pem": pem.of_certificates(roots).decode()})
+    remedy = f"--drop {fingerprint(ending)[:16]}" if has_successor else "kustomize/ca && kubectl"
+    assert says(doctor("roots"), "problem", "too soon to sign requests for 1 d", remedy)
+
+
+def test_a_request_whose_name_fits_no_url_is_not_the_issuers_fault(doctor, site, monkeypatch):
+    deploy(site)
+    name = submit(site, name=f"{site.namespace}{'x' * 40_000}")
+    monkeypatch.setattr(requests, "OVERDUE", timedelta(0))
+    pending, long = doctor("requests")
+    site.plane.admin.delete(csr_path(name))
+    assert (pending[:5], long[:10], "admission-policy" in long) == ("ok: 0", "warning: 1", True)
+
+
+def test_copies_lag_for_the_causes_that_the_issuer_logged(doctor, site, proxy, monkeypatch):
+    monkeypatch.setattr("signet.diagnosis.copies.MOST_NAMED", 2)
+    deploy(site, f"--publish-bundle={BUNDLE}")
+    journal, ours = rotation_begun(0, 1), {"labels": {"signet/owner": site.home}}
+    config_map(site, site.home, "signet-roots", {"roots.json": journal.to_json()})
+    site.plane.namespace(third := f"{site.namespace}-third")
+    config_map(site, site.home, BUNDLE, {"ca-bundle.pem": journal.bundle}, **ours)
+    config_map(site, third, BUNDLE, {"ca-bundle.pem": ""}, **ours)
+    head = {"event": "bundle not published", "state": "lagging"}
+    logs(
+        site,
+        proxy,
+        head | {"namespace": site.namespace, "error": "exceeded quota"},
+        head | {"namespace": site.home, "error": RIVAL},
+    )
+    lines = doctor("roots")
+    assert says(lines, "problem", f"lags in {site.namespace}: exceeded quota")
+    assert says(lines, "problem", f"lags in {site.home}: our writes do not stay")
+    assert says(lines, "problem", f"not current in {third} either")

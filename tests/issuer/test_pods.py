@@ -228,3 +228,34 @@ async def test_a_version_that_goes_is_left_for_the_next(site, proxy, log):
         await log.wait_for("API served", 3)
         rotation.add_successor(site.ca_dir, rotation.Successor(wall.now(), timedelta(days=9)))
         await until(lambda: trust_bundle(site)["trustBundle"] == site.bundle_file.read_text())
+
+
+@pytest.mark.parametrize("served", [("v1", "v1beta1"), ("v1",)])
+async def test_a_key_that_v1_hides_is_never_a_reason_to_deny(site, proxy, log, served):
+    """As 1.37 shows the request of a 1.35 kubelet. The replies follow the published schemas."""
+    item = pod_request(site)
+    item["metadata"] |= {"uid": "u", "resourceVersion": "7"}
+    hidden = ("pkixPublicKey", "proofOfPossession")
+    as_v1 = item | {"spec": {k: v for k, v in item["spec"].items() if k not in hidden}}
+
+    def serve(call):
+        _, _, group, version, *rest = [*call.target.split("/"), "", ""]
+        if group != "certificates.k8s.io" or version not in served:
+            return FORWARD
+        if not rest[0]:
+            return reply(200, json.dumps({"resources": [{"name": "podcertificaterequests"}]}))
+        if "podcertificaterequests" not in call.target:
+            return FORWARD
+        if call.is_watch:
+            return b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+        items = [as_v1 if version == "v1" else item]
+        return reply(200, json.dumps({"metadata": {"resourceVersion": "8"}, "items": items}))
+
+    def answers():
+        writes = (json.loads(c.body) for c in proxy.calls if c.target.endswith("/status"))
+        return {verdict(write["status"])[0] for write in writes}
+
+    proxy.intercept = serve
+    async with issuer_for_pods(site, server=proxy.url):
+        await until(lambda: answers() or log.events("request left pending"))
+    assert answers() == ({"Issued"} if "v1beta1" in served else set())

@@ -133,7 +133,7 @@ class RootRotator(Duty):
             await self._shared.record.write(proposed.to_json(), replacing=stored)
             if before.roots and self._rotation.journal != recorded:
                 log.warning("record of roots restored")
-        self._has_stated_overlap = True
+        self._has_stated_overlap |= proposed.overlap_seconds == self._rotation.overlap_seconds
 
     def _decide(self, recorded: RootJournal | None) -> RootJournal | None:
         rotation, files = self._rotation, self._files.value
@@ -148,9 +148,9 @@ class RootRotator(Duty):
         rotation.observe(recorded, files, survey)
         _log_changes(before, rotation.journal)
         self._shared.to_publish.set(RootJournal() if rotation.is_revoked else rotation.journal)
-        # A compromised root cannot wait for the copies to be read again.
+        # A change needs both clocks, and the copies read afresh unless a root is compromised.
         if not (now := self._clocks.now()) or not (is_listed or rotation.is_revoked):
-            return None
+            return rotation.journal  # Putting back what was lost needs neither.
         now = TimeRange(*(moment.replace(microsecond=0) for moment in now))
         proposed = rotation.propose(files, survey, now)
         if rotation.refusal:

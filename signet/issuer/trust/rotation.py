@@ -23,6 +23,7 @@ class Rotation:
     accepted: Keyring | None = None  # The last files that were not refused.
     refusal: SignetError | None = None
     is_revoked: bool = False  # The journal trusts a root that we know to be compromised.
+    _last_signed: dict[str, datetime] = attrs.field(factory=dict, init=False)
     _last_lacked: dict[str, datetime] = attrs.field(factory=dict, init=False)
 
     def observe(self, stored: RootJournal | None, files: Keyring | None, survey: Survey) -> None:
@@ -40,6 +41,9 @@ class Rotation:
     def propose(self, files: Keyring | None, survey: Survey, now: TimeRange) -> RootJournal:
         """The journal as it should be. The survey must be of copies judged against `journal`."""
         journal = attrs.evolve(self.journal, overlap_seconds=self.overlap_seconds)
+        if journal.signer:
+            self._last_signed[journal.signer.fingerprint] = now.earliest
+        journal = journal.note_signing(self._last_signed)
         published, ready = (set(), set()) if self.is_revoked else self._progress(survey, now)
         journal = self._admit(journal.mark_published(published, now), files, survey, now)
         held = self.accepted.authorities.keys() if self.accepted else set()
@@ -52,7 +56,7 @@ class Rotation:
         journal = journal.revoke(_revocations(files, survey), held, now)
         try:
             if files:
-                journal = journal.admit(files, now, survey.holdings(), self.max_ttl_seconds)
+                journal = journal.admit(files, now, survey.holdings())
                 self.accepted = files
             self.refusal = None
         except SignetError as error:

@@ -215,13 +215,11 @@ class TargetIndex:
         # Only an administrator can write a ClusterTrustBundle, so it needs no proof.
         revoked = summary.proofs if self.kind.is_namespaced else summary.revoked
         yield from ((Fact.REVOKES, root) for root in revoked)
-        if self._is_waived(place, copy):
-            return
         # Counting namespaces that anyone can make would let one tenant outvote the rest.
         has_say = self._allowed is None or self.is_wanted(place)
         if copy.marks.is_ours and has_say and place != self.kind.owner:
             yield from ((Fact.HOLDS, root) for root in summary.roots)
-        if not status:
+        if not status or self._is_waived(place, copy):
             return
         if status.is_ahead:
             yield Fact.AHEAD, ""

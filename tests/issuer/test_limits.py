@@ -1,0 +1,148 @@
+"""Large requests, many requests, and what else a tenant decides."""
+
+import gc
+import tracemalloc
+from collections import Counter
+
+import pytest
+import trio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lab.fault_proxy import FORWARD, reply
+from lab.site import CSRS, Site
+from signet.issuer.duty import AllowlistSource
+from signet.issuer.signing import quota
+from tests.support import (
+    answer_to,
+    csr_path,
+    issuer_of,
+    metrics_of,
+    once,
+    status_of,
+    submit,
+    until,
+    verdicts,
+)
+from tests.webhooks import broken_webhook
+
+DEPTH = 'signet_queue_depth{resource="certificatesigningrequests"}'
+
+
+def submit_with(site, account="web", name=None, **metadata):
+    manifest = site.csr(account, name)
+    manifest["metadata"] |= metadata
+    headers = {"Authorization": f"Bearer {site.token(account)}"}
+    return site.plane.admin.post(CSRS, json=manifest, headers=headers).json()["metadata"]["name"]
+
+
+@pytest.fixture
+def tidy(site):
+    yield
+    site.plane.admin.delete(CSRS, params={"fieldSelector": f"spec.signerName={site.signer_name}"})
+
+
+@pytest.mark.e2e
+async def test_what_is_kept_of_a_waiting_request_is_small(site, tidy):
+    for number in range(20):
+        name = f"{site.namespace}-{number}" + "n" * (400_000 * (number % 2))
+        submit_with(site, "stranger", name, annotations={"a": "x" * 250_000})
+    source = AllowlistSource(None)
+    async with issuer_of(site, allowlist_source=lambda _: source, ready=False) as issuer:
+        tracemalloc.start()
+        await until(lambda: not issuer.problems())
+        gc.collect()
+        kept, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert metrics_of(issuer)[DEPTH] >= 10
+    assert kept < 2**21
+
+
+async def test_a_large_request_is_answered_and_loses_nothing(site, log, tidy):
+    annotations = {"a": "\N{KEY}<" * 40_000}
+    good = submit_with(site, name=f"{site.namespace},a=\\b", annotations=annotations)
+    bad = submit_with(site, "stranger", annotations=annotations)
+    async with issuer_of(site):
+        await log.wait_for("issued")
+        await log.wait_for("denied")
+    assert ("certificate" in status_of(site, good), verdicts(status_of(site, bad))) == (
+        True,
+        [("Denied", "ServiceAccount")],
+    )
+    assert site.plane.admin.get(csr_path(good)).json()["metadata"]["annotations"] == annotations
+
+
+async def test_a_large_request_that_is_swapped_gets_its_own_review(site, log, proxy, tidy):
+    name = submit_with(site, annotations={"a": "x" * 20_000})
+    site.token("stranger")
+
+    def swap():
+        site.plane.admin.delete(csr_path(name))
+        submit(site, "stranger", name=name)
+
+    proxy.intercept = once(lambda call: "metadata.name" in call.target, swap)
+    async with issuer_of(site, server=proxy.url):
+        assert verdicts(await answer_to(site, name)) == [("Denied", "ServiceAccount")]
+
+
+@pytest.mark.e2e
+async def test_a_namespace_beyond_its_quota_waits_and_delays_no_other(
+    site, log, proxy, monkeypatch
+):
+    monkeypatch.setattr(quota, "BACKLOG_BYTES", 40_000)
+    other = Site(site.plane)
+    flood = [
+        submit(other, name=f"{site.namespace}-{n}", signerName=site.signer_name) for n in range(30)
+    ]
+    proxy.intercept = lambda call: reply(500) if f"/{site.namespace}-" in call.target else FORWARD
+    async with issuer_of(site, server=proxy.url) as issuer:
+        assert other.namespace in log.events("too many requests")[0]["username"]
+        assert 2 < metrics_of(issuer)[DEPTH] < 12
+        assert "certificate" in await answer_to(site, submit(site))
+        proxy.intercept = lambda _: FORWARD
+        await log.wait_for("denied", len(flood))
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, quota.BACKLOG_BYTES // 9))))
+def test_the_quota_is_never_overdrawn_and_no_namespace_holds_more_than_half(asks):
+    shared, held = quota.MemoryQuota(), Counter()
+    for namespace, size in asks:
+        if shared.has_room(namespace, size):
+            shared.charge(namespace, size)
+            held[namespace] += size
+    assert held.total() < quota.BACKLOG_BYTES
+    assert max(held.values(), default=0) <= quota.BACKLOG_BYTES / 2
+
+
+async def test_a_bug_of_ours_is_not_taken_for_a_bad_reply(site, monkeypatch):
+    def bug(*_):
+        raise AttributeError("planted")
+
+    monkeypatch.setattr("signet.kube.workqueue.FairQueue.put", bug)
+    submit(site)
+    with pytest.RaisesGroup(AttributeError, flatten_subgroups=True):
+        async with issuer_of(site):
+            await trio.sleep_forever()
+
+
+@pytest.mark.e2e
+async def test_a_mutating_webhook_sees_whose_request_it_is(site, log):
+    """The webhook is down, and is called only for requests that are not ours."""
+    labels = {"site": site.namespace}
+    rule = {"apiGroups": ["certificates.k8s.io"], "resources": ["*/*"]}
+    others = {
+        "name": "others",
+        "expression": f"object.spec.?signerName.orValue('') != '{site.signer_name}'",
+    }
+
+    def is_in_force():
+        probe = site.csr(signerName="example.com/other")
+        probe["metadata"]["labels"] = labels
+        return site.plane.admin.post(f"{CSRS}?dryRun=All", json=probe).is_error
+
+    selectors = {"objectSelector": {"matchLabels": labels}, "matchConditions": [others]}
+    with broken_webhook(site.plane, rule, is_in_force, **selectors):
+        async with issuer_of(site):
+            submit_with(site, labels=labels)
+            await until(lambda: log.events("issued") or log.events("request left pending"))
+    assert log.events("issued")
