@@ -25,7 +25,12 @@ ENVIRONMENT = {
 def run(*command: object, stdin: str = "", cwd: Path | None = None, **env: str) -> str:
     words = [str(word) for word in command]
     done = subprocess.run(
-        words, input=stdin, cwd=cwd, env=ENVIRONMENT | env, capture_output=True, text=True
+        words,
+        input=stdin,
+        cwd=cwd,
+        env=ENVIRONMENT | env,
+        capture_output=True,
+        errors="surrogateescape",  # A commit need not be UTF-8.
     )
     if done.returncode:
         raise RuntimeError(f"{words}: {done.stderr}")
@@ -44,8 +49,8 @@ class Key:
     public: str
 
     @classmethod
-    def generate(cls, path: Path) -> Self:
-        key, openssh = Ed25519PrivateKey.generate(), serialization.PrivateFormat.OpenSSH
+    def generate(cls, path: Path, key: serialization.SSHPrivateKeyTypes | None = None) -> Self:
+        key, openssh = key or Ed25519PrivateKey.generate(), serialization.PrivateFormat.OpenSSH
         path.touch(0o600)
         path.write_bytes(
             key.private_bytes(serialization.Encoding.PEM, openssh, serialization.NoEncryption())
@@ -63,17 +68,19 @@ class Key:
     def signer_line(self, options: str = "") -> str:
         return " ".join(filter(None, (self.principal, options, self.public))) + "\n"
 
-    def sign(self, payload: str, namespace: str = "git") -> str:
-        return run("ssh-keygen", "-Y", "sign", "-n", namespace, "-f", self.path, stdin=payload)
+    def sign(self, payload: str, namespace: str = "git", *options: str) -> str:
+        command = ("ssh-keygen", "-Y", "sign", "-n", namespace, "-f", self.path, *options)
+        return run(*command, stdin=payload)
 
 
 class Repository:
     """What the server holds. Whoever has this object can do all that a stolen account could."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, object_format: str = "sha1") -> None:
         self.path = path
         self.url = f"file://{path}"
-        run("git", "init", "--quiet", "--template=", "--initial-branch=main", path)
+        options = ("--template=", "--initial-branch=main", f"--object-format={object_format}")
+        run("git", "init", "--quiet", *options, path)
 
     def git(self, *arguments: object, stdin: str = "", key: Key | None = None, **env: str) -> str:
         signing = ("-c", "gpg.format=ssh", "-c", f"user.signingKey={key.path}") if key else ()

@@ -32,6 +32,7 @@ class HttpsServer:
     requests: list[str] = attrs.field(factory=list)
     # If set, the status, headers and text that answer every request.
     fixed_reply: tuple[int, dict[str, str], bytes] | None = None
+    protocol_version: int = 2  # Older servers, and most sshd's, give the client version 0.
 
 
 @attrs.frozen
@@ -50,7 +51,7 @@ def serve_https(
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             served.requests.append(self.path)
-            status, headers, body = served.fixed_reply or _answer(self, repository, served.login)
+            status, headers, body = served.fixed_reply or _answer(self, repository, served)
             self.send_response(status)
             for name, value in (headers | {"Content-Length": str(len(body))}).items():
                 self.send_header(name, value)
@@ -81,15 +82,16 @@ def serve_https(
 
 
 def _answer(
-    request: BaseHTTPRequestHandler, repository: Repository, login: str
+    request: BaseHTTPRequestHandler, repository: Repository, served: HttpsServer
 ) -> tuple[int, dict[str, str], bytes]:
-    if request.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+    login = base64.b64encode(served.login.encode()).decode()
+    if request.headers["Authorization"] != f"Basic {login}":
         return 401, {"WWW-Authenticate": "Basic"}, b""
     path, _, query = request.path.partition("?")
     cgi = {
         "GIT_PROJECT_ROOT": str(repository.path.parent),
         "GIT_HTTP_EXPORT_ALL": "1",
-        "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        "GIT_PROTOCOL": f"version={served.protocol_version}",
         "REQUEST_METHOD": request.command,
         "PATH_INFO": path,
         "QUERY_STRING": query,

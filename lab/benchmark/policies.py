@@ -36,8 +36,6 @@ def large_repository(bench: Bench) -> Figures:
         first, later = trio.run(_two_passes, Source(url=Url.parse(server.url), **files), sizes)
         flags = [f"--policy-{name.replace('_', '-')}={path}" for name, path in files.items()]
         flags += [f"--policy-url={server.url}", "--policy-interval-seconds=1"]
-        # With a record, the next issuer signs while it makes its first contact.
-        site.start_issuer(*flags, allow=()).stop()
         return {
             "first contact": first,
             "nothing new": later,

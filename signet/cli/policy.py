@@ -15,7 +15,7 @@ from signet.errors import SignetError
 from signet.pki.names import Account
 from signet.policy import document, ledger
 from signet.policy.source import Mode, commit_id
-from signet.policy.state import State, read_state, record_in
+from signet.policy.state import IGNORED_TAG_REMEDY, State, read_state, record_in
 from signet.runtime import clock, files
 
 
@@ -55,7 +55,7 @@ def validate(file: Path, issuer_namespace: str, issuer_account: str, as_json: bo
 @_settings.state_namespace
 @_settings.kubeconfig
 def status(as_json: bool, state_namespace: str | None, kubeconfig: Path | None) -> None:
-    """Show the revision that was last accepted, and the last refusal."""
+    """Show the revision that was last accepted, and what keeps a newer one out."""
     home = _settings.home_namespace(state_namespace)
     if not (state := in_cluster(kubeconfig, lambda api: read_state(api, home))):
         raise SignetError(
@@ -108,6 +108,9 @@ def _facts(state: State) -> dict[str, Any]:
             "at": clock.timestamp(refused.at),
             "stands": refused.stands,
         },
+        "failure": state.failure
+        and {"message": state.failure.message, "since": clock.timestamp(state.failure.since)},
+        "ignored_tags": state.ignored_tags,
     }
 
 
@@ -125,4 +128,8 @@ def _table(facts: dict[str, Any]) -> str:
     if refusal := facts["last_refusal"]:
         standing = "still stands" if refusal["stands"] else "over"
         rows["last refusal"] = f"{refusal['at']} ({standing}): {refusal['message']}"
-    return table(rows.items())
+    if failure := facts["failure"]:
+        rows["failing"] = f"since {failure['since']}: {failure['message']}"
+    ignored = [("ignored tag", f"{tag} {why}") for tag, why in facts["ignored_tags"].items()]
+    advice = [("remedy", IGNORED_TAG_REMEDY)] if ignored else []
+    return table([*rows.items(), *ignored, *advice])

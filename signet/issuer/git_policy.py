@@ -1,11 +1,14 @@
-"""Keeps the allowlist at the newest signed revision. Git feeds the record; the record feeds us."""
+"""Keeps the allowlist at the newest signed revision.
+
+Verified revisions are written to a ConfigMap; the allowlist is read only from there.
+"""
 
 import base64
 import json
 import tempfile
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import attrs
@@ -22,23 +25,32 @@ from signet.policy.ledger import Ledger
 from signet.policy.source import Source
 from signet.policy.state import Accepted, State, record_in
 from signet.policy.workshop import Workshop, require
-from signet.runtime import files, log
+from signet.runtime import clock, files, log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
 from signet.runtime.metrics import gauge
 from signet.runtime.trouble import Trouble
 
-MAX_IGNORED_TAGS_LOGGED = 10
+# The record may come from a backup. So at start it is used only once Git has answered, or has
+# failed this many times, or has been silent for this long.
+FIRST_FETCH_ATTEMPTS = 3
+FIRST_FETCH_SECONDS = 20
 
 
 class GitPolicy(AllowlistSource):
-    def __init__(self, api: Api, source: Source, state_namespace: str) -> None:
+    """The allowlist source for --policy-url. Keys' validity is judged by `now`."""
+
+    def __init__(
+        self, api: Api, source: Source, state_namespace: str, now: clock.Clock = clock.now
+    ) -> None:
         super().__init__(None, record := record_in(api, state_namespace))
         self._api = api
+        self._now = now
         self._source = source
         self._ledger = Ledger(record, source.require)
         self._record_changed, self._pass_due = Bell(), Bell()
         self._adopting = trio.Lock()
+        self._git_was_asked = trio.Event()
         self._in_force: Accepted | None = None
         self._fetched_at = time.monotonic()
         self._ignored: dict[str, str] = {}
@@ -49,11 +61,11 @@ class GitPolicy(AllowlistSource):
     async def run(self) -> None:
         """Fails at once if a program or a local file is unusable."""
         with files.explained("write to", Path("TMPDIR"), "the clone needs a writable directory"):
-            scratch = tempfile.TemporaryDirectory(prefix="signet-", ignore_cleanup_errors=True)
-        with scratch as directory:
-            workshop, home = Workshop(Path(directory)), self._ledger.record.namespace
+            temporary = Path(tempfile.gettempdir())
+        with closing(Workshop(temporary)) as workshop:
+            home = self._ledger.record.namespace
             issuer = account_of((await self._api.cluster.credentials()).token, home)
-            follower = Follower(self._source, workshop, issuer, home)
+            follower = Follower(self._source, workshop, issuer, home, self._now)
             require("git")
             remote.prepare(self._source, workshop)
             await follower.signers.refresh()
@@ -76,35 +88,45 @@ class GitPolicy(AllowlistSource):
         )
         age = time.monotonic() - self._fetched_at
         yield gauge("policy_fetch_age_seconds", "Since the last good fetch, or the start", age)
-        is_refusing = self._refusal.cause is not None
-        yield gauge("policy_refused", "1 while what Git offers is refused", is_refusing)
+        is_refusing = bool(self._refusal.cause or self._ignored)
+        yield gauge("policy_refused", "1 while what Git offers is refused or ignored", is_refusing)
 
     async def _follow_record(self, follower: Follower) -> None:
-        """Apart from Git, so that a fetch that hangs delays neither a restart nor a peer's news."""
+        """Apart from Git, so that a fetch that hangs does not delay a peer's news."""
         trouble = Trouble("policy record failed", mode=self._source.require)
 
         async def follow() -> None:
             await self._ledger.sync()
             await self._adopt(follower)
 
+        await trouble.outlast(self._ledger.sync)
+        with trio.move_on_after(FIRST_FETCH_SECONDS):
+            await self._git_was_asked.wait()
+        self._git_was_asked.set()
         while True:
             resets = self._ledger.state.resets
             await trouble.outlast(follow)
             if self._ledger.state.resets != resets:
                 self._pass_due.ring()
-            await self._record_changed.wait(self._source.interval_seconds)
+            seconds = min(self._source.interval_seconds, self._ledger.restore_in_seconds)
+            await self._record_changed.wait(seconds)
 
     async def _follow_git(self, follower: Follower) -> None:
         interval = self._source.interval_seconds
-        backoff = Backoff(cap=interval)
+        backoff, failures = Backoff(cap=interval), 0
         while True:
             try:
                 is_done = await self._pass(follower)
                 self._failure.clear()
-            except SignetError as error:
+            except ApiError as error:
                 is_done = False
-                if not (isinstance(error, ApiError) and error.is_lost_race):
+                if not error.is_lost_race:
                     self._failure.report(error)
+            except SignetError as error:
+                is_done, failures = False, failures + 1
+                if failures == FIRST_FETCH_ATTEMPTS:
+                    self._git_was_asked.set()
+                await self._report_failure(follower, error)
             if is_done:
                 backoff.reset()
             await self._pass_due.wait(interval if is_done else backoff.next())
@@ -125,18 +147,29 @@ class GitPolicy(AllowlistSource):
         after = await follower.next_state(before)
         if not await self._ledger.advance(before, after):
             return False
-        self._report(before, after, follower.selector.ignored)
+        self._report(before, after)
+        self._git_was_asked.set()
         await self._adopt(follower)
         return True
+
+    async def _report_failure(self, follower: Follower, error: SignetError) -> None:
+        """In the record too, where `doctor` and `policy status` look."""
+        self._failure.report(error)
+        with suppress(SignetError):  # A fault of the record has its own report.
+            await self._ledger.sync()
+            await self._ledger.advance(state := self._ledger.state, follower.failed(state, error))
 
     async def _adopt(self, follower: Follower) -> None:
         async with self._adopting:
             accepted = self._ledger.state.accepted
             if accepted and (objection := await follower.objection_to(accepted)):
-                self._objection.report(f"{accepted.revision} is not used: {objection}")
+                self._objection.report(
+                    f"{accepted.revision} is not used: {objection};"
+                    " sign a release with a trusted key"
+                )
                 self._in_force = None
                 self.current.set(None)
-            elif accepted and accepted != self._in_force:
+            elif accepted and accepted != self._in_force and self._git_was_asked.is_set():
                 revision = accepted.revision
                 provenance = {"revision": revision.commit, "mode": self._source.require.value}
                 self._in_force = accepted
@@ -145,8 +178,8 @@ class GitPolicy(AllowlistSource):
                 signer = revision.signer and str(revision.signer)
                 log.info("policy in force", **provenance, tag=revision.tag, signer=signer)
 
-    def _report(self, before: State, after: State, ignored: dict[str, str]) -> None:
-        mode = self._source.require
+    def _report(self, before: State, after: State) -> None:
+        mode, ignored = self._source.require, after.ignored_tags
         if after.floor and not (before.floor or self._source.baseline):
             log.warning(
                 "policy baseline taken on trust",
@@ -154,12 +187,12 @@ class GitPolicy(AllowlistSource):
                 revision=after.floor,
                 message="there was no record; set --policy-baseline to rule out older revisions",
             )
-        news = [tag for tag in ignored if ignored[tag] != self._ignored.get(tag)]
-        for tag in news[:MAX_IGNORED_TAGS_LOGGED]:
-            log.info("policy tag ignored", mode=mode, tag=tag, message=f"it {ignored[tag]}")
+        for tag, why in ignored.items():
+            if why != self._ignored.get(tag):
+                log.warning("policy tag ignored", mode=mode, tag=tag, message=f"it {why}")
         self._ignored = ignored
-        if after.refused and after.refused.stands:
-            self._refusal.report(after.refused.message)
+        if after.standing_refusal:
+            self._refusal.report(after.standing_refusal)
         else:
             self._refusal.clear()
 

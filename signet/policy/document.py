@@ -9,6 +9,7 @@ from signet.policy.allowlist import Allowlist, Entry, entry
 from signet.runtime import toml
 
 MAX_POLICY_BYTES = 768 * 1024  # Its entries must fit a ConfigMap.
+TOO_LARGE = 'it is larger than 768 KiB; cover whole namespaces with "*"'
 _FIELDS = ("namespace", "service_account")
 _EXAMPLE = "an [[allow]] table with namespace and service_account"
 
@@ -29,7 +30,8 @@ _ENTRY_HEADER = re.compile(r"[ \t]*\[\[[ \t]*allow[ \t]*\]\]")
 
 def parse(content: bytes, issuer: Account, issuer_namespaces: Collection[str] = ()) -> Allowlist:
     """`issuer` is the issuer's own service account, which no entry may cover."""
-    check_size(len(content))
+    if len(content) > MAX_POLICY_BYTES:
+        raise SignetError(TOO_LARGE)
     document = toml.load(content, f"each entry is just {_EXAMPLE}")
     _check_keys(document, ("allow",))
     if "allow" not in document:
@@ -44,11 +46,6 @@ def parse(content: bytes, issuer: Account, issuer_namespaces: Collection[str] = 
         except SignetError as error:
             raise SignetError(f"{_place(content, index, len(tables))}: {error}") from None
     return Allowlist.of(entries)
-
-
-def check_size(size: int) -> None:
-    if size > MAX_POLICY_BYTES:
-        raise SignetError('it is larger than 768 KiB; cover whole namespaces with "*"')
 
 
 def _entry(table: object, issuer: Account, issuer_namespaces: Collection[str]) -> Entry:

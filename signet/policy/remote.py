@@ -1,6 +1,7 @@
 """How git reaches the server, and proves who we are."""
 
 import base64
+import re
 from pathlib import Path
 
 import attrs
@@ -8,6 +9,7 @@ import httpx
 
 from signet.errors import SignetError, printable
 from signet.kube.proxies import proxy_for
+from signet.policy import passwd
 from signet.policy.source import Source
 from signet.policy.workshop import Workshop, require, tidy
 from signet.runtime import bearer, files
@@ -20,6 +22,23 @@ _SSH = (
     " -o StrictHostKeyChecking=yes -o UpdateHostKeys=no"
     " -o UserKnownHostsFile=known_hosts -o GlobalKnownHostsFile=/dev/null"
 )
+# By what git, curl and ssh say. The first match counts.
+_REMEDIES = {
+    passwd.OPENSSH_ERROR: passwd.REMEDY,
+    "couldn't find remote ref": "push that branch, or correct --policy-branch",
+    "shallow roots": "give the server the whole history, with `git fetch --unshallow`",
+    "dubious ownership": "make the issuer's user the owner of the repository",
+    "Host key verification failed": "put the server's key into --policy-known-hosts",
+    "certificate|SSL: ": "check the URL's host, and put the server's CA into --policy-ca-bundle",
+    r"returned error: 30\d": "set --policy-url to the address that the server redirects to",
+    r"could not read Username|Authentication failed|Permission denied \(|returned error: 40[13]": (
+        "give --policy-credential a key or token that may read the repository"
+    ),
+    "not found|does not appear to be a git repository": (
+        "check --policy-url, and that the credential may read that repository"
+    ),
+    "(?i)out of memory|cannot allocate": "keep the policy in a small repository",
+}
 
 
 @attrs.frozen(repr=False)
@@ -41,6 +60,11 @@ def prepare(source: Source, workshop: Workshop) -> Access:
     if source.url.protocol == "ssh":
         return _over_ssh(source, workshop)
     return _over_https(source, workshop) if source.url.protocol == "https" else Access()
+
+
+def remedy_for(complaint: str) -> str:
+    remedies = (remedy for words, remedy in _REMEDIES.items() if re.search(words, complaint))
+    return next(remedies, "check that the server is up, and that the issuer can reach it")
 
 
 def _over_ssh(source: Source, workshop: Workshop) -> Access:

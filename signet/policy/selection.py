@@ -1,5 +1,6 @@
 """Which revision to act on: one that someone trusted made, and that is the current one."""
 
+import enum
 from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 
@@ -22,8 +23,18 @@ class RefusedError(SignetError):
     """The server answered, but with nothing that may be accepted."""
 
 
+class BaselineOrigin(enum.Enum):
+    """Where the commit to descend from came from. Each value says how to name another."""
+
+    ACCEPTED = "push the lost commits again, or run `signet policy reset --to COMMIT`"
+    RESET = "a reset named it, so push it, or correct it with `signet policy reset --to COMMIT`"
+    SETTING = "--policy-baseline names it, so push it, or correct that setting"
+
+
 @attrs.frozen
 class Revision:
+    """A commit, and the tag and signer that vouch for it."""
+
     commit: str
     tag: str | None = None
     signer: Signer | None = None  # None: nobody vouched for it.
@@ -34,6 +45,8 @@ class Revision:
 
 
 class Selector:
+    """Chooses a revision from the clone, by the rule that --policy-require names."""
+
     def __init__(self, source: Source, clone: Clone, signers: Signers) -> None:
         self._source = source
         self._clone = clone
@@ -44,18 +57,20 @@ class Selector:
         self.ignored: dict[str, str] = {}
 
     async def choose(
-        self, history: History, floor: str | None, *, has_floor_policy: bool
+        self, history: History, floor: str | None, origin: BaselineOrigin, *, has_floor_policy: bool
     ) -> Revision | None:
         """The newest genuine revision at or after `floor`. None: the one in force still is."""
         self._forget_old_verdicts()
+        self.ignored = {}
         if floor and floor not in history.parents:
-            raise RefusedError(await self._why_not_on_branch(floor, history))
+            raise RefusedError(await self._why_not_on_branch(floor, origin, history))
         eligible = history.onward_from(floor) if floor else set(history.parents)
         if floor and has_floor_policy:
             eligible.remove(floor)
 
         if self._source.require == Mode.SIGNED_TAG:
-            if not (tagged := await self._newest_tag(history, eligible)) and not has_floor_policy:
+            tagged = await self._newest_tag(history, floor, eligible)
+            if not tagged and not has_floor_policy:
                 raise RefusedError(self._why_no_tag(floor))
             return tagged
         if not eligible:
@@ -66,33 +81,48 @@ class Selector:
 
     async def _signed_tip(self, history: History, floor: str | None) -> Revision:
         settled = history.up_to(floor) if floor else set(history.parents)
+        step_over = f"review the branch and run `signet policy reset --to {history.tip}`"
         # The tip is what we read, so it needs a signature even if it is the baseline.
+        if isinstance(newest := await self._verdict(history.tip, self._judge_commit), str):
+            remedy = "have a trusted key sign a commit on top (`git commit -S --allow-empty`)"
+            if history.tip not in settled:
+                remedy = f"take it off the branch, or {step_over}, then {remedy}"
+            raise RefusedError(f"commit {history.tip} {newest}; {remedy}")
         for commit in reversed(history.parents):
-            if commit not in settled or commit == history.tip:
+            if commit not in settled:
                 verdict = await self._verdict(commit, self._judge_commit)
                 if isinstance(verdict, str):
                     raise RefusedError(
-                        f"commit {commit} {verdict}; take it off the branch, or review it and"
-                        " step over it with `signet policy reset --to COMMIT`"
+                        f"commit {commit} {verdict}; take it off the branch, or {step_over}"
                     )
-                newest = verdict
         return newest
 
-    async def _newest_tag(self, history: History, eligible: set[str]) -> Revision | None:
+    async def _newest_tag(
+        self, history: History, floor: str | None, eligible: set[str]
+    ) -> Revision | None:
         position = {commit: index for index, commit in enumerate(history.parents)}
-        tags = [t for t in await self._clone.tags() if t.commit in eligible and self._fits(t.name)]
+        tags = [tag for tag in await self._clone.tags() if self._fits(tag.name)]
         heads: list[Revision] = []
         superseded: set[str] = set()
-        self.ignored = {}
+        ignored: dict[TagRef, str] = {}
         # Descendants come first, so a tag that a genuine one supersedes is never even verified.
-        for tag in sorted(tags, key=lambda tag: position[tag.commit]):
+        candidates = (tag for tag in tags if tag.commit in eligible)
+        for tag in sorted(candidates, key=lambda tag: position[tag.commit]):
             if tag.commit in superseded:
                 continue
             if isinstance(verdict := await self._tag_verdict(tag), str):
-                self.ignored[printable(tag.name, 100)] = verdict
+                ignored[tag] = verdict
             else:
                 heads.append(verdict)
                 superseded |= history.up_to(verdict.commit)
+        astray = [tag for tag in tags if tag.commit not in position]
+        for tag in await self._at_or_after(heads[0].commit if heads else floor, astray):
+            ignored[tag] = f"does not name a commit on {self._source.branch}"
+        self.ignored = {
+            printable(tag.name, 100): why
+            for tag, why in ignored.items()
+            if tag.commit not in superseded
+        }
         if len(heads) > 1:
             rivals = ", ".join(f"{head} by {head.signer}" for head in heads)
             raise RefusedError(
@@ -100,6 +130,12 @@ class Selector:
                 " sign a tag on a commit that merges them"
             )
         return heads[0] if heads else None
+
+    async def _at_or_after(self, commit: str | None, tags: list[TagRef]) -> list[TagRef]:
+        if not (commit and tags):
+            return tags
+        names = await self._clone.tags_containing(commit)
+        return [tag for tag in tags if tag.name in names]
 
     async def _tag_verdict(self, tag: TagRef) -> Revision | str:
         if not tag.is_annotated:
@@ -137,15 +173,17 @@ class Selector:
     def _fits(self, tag_name: str) -> bool:
         return fnmatchcase(tag_name, self._source.tag_pattern)
 
-    async def _why_not_on_branch(self, floor: str, history: History) -> str:
+    async def _why_not_on_branch(self, floor: str, origin: BaselineOrigin, history: History) -> str:
         if any(tag.is_annotated and tag.object_id == floor for tag in await self._clone.tags()):
+            is_set = origin is BaselineOrigin.SETTING
             return (
                 f"the baseline {floor} is a tag's own ID; take its commit's from"
-                " `git rev-parse 'TAG^{commit}'`, and run `signet policy reset --to COMMIT`"
+                " `git rev-parse 'TAG^{commit}'`, and give that to"
+                f" {'--policy-baseline' if is_set else '`signet policy reset --to COMMIT`'}"
             )
         return (
             f"{self._source.branch} is at {history.tip}, which does not descend from {floor};"
-            " push the lost commits again, or run `signet policy reset --to COMMIT`"
+            f" {origin.value}"
         )
 
     def _why_no_tag(self, floor: str | None) -> str:
@@ -154,4 +192,5 @@ class Selector:
         return (
             f"no trusted key has signed a tag {self._source.tag_pattern} on"
             f" {self._source.branch}{since}{nearest}; make one with `git tag -s`, and push it"
+            " with the branch"
         )

@@ -14,8 +14,12 @@ import attrs
 from signet.errors import SignetError
 
 _BEGIN = b"-----BEGIN SSH SIGNATURE-----\n"
-_ARMOUR = re.compile(_BEGIN + rb"([A-Za-z0-9+/=\n]{1,16384})-----END SSH SIGNATURE-----\n")
-_TAG_HEAD = re.compile(rb"object ([0-9a-f]{40})\ntype commit\ntag ([^\n]+)\n")
+_ARMOUR = re.compile(_BEGIN + rb"([A-Za-z0-9+/=\r\n]{1,65536})-----END SSH SIGNATURE-----\s*")
+_TAG_HEAD = re.compile(rb"object ([0-9a-f]{40}|[0-9a-f]{64})\ntype commit\ntag ([^\n]+)\n")
+_COMMIT_HEAD = re.compile(rb"tree ([0-9a-f]+)\n(?:parent [0-9a-f]+\n)*author ")
+# An object may be signed once for each hash. No signature covers any of these headers.
+_SIGNATURE_HEADER = re.compile(rb"^(gpgsig|gpgsig-sha256) (.*\n(?: .*\n)*)", re.MULTILINE)
+_OTHER_KINDS = {b"-----BEGIN PGP ": "an OpenPGP", b"-----BEGIN SIGNED MESSAGE": "an X.509"}
 _PREAMBLE = b"SSHSIG\0\0\0\1"  # OpenSSH's PROTOCOL.sshsig; the signer's key comes next.
 
 
@@ -31,6 +35,9 @@ class Signed:
 
     @classmethod
     def of(cls, payload: bytes, signature: bytes) -> Self:
+        for begin, kind in _OTHER_KINDS.items():
+            if signature.startswith(begin):
+                raise NotGenuineError(f"has {kind} signature, and only SSH signatures count")
         armour = _ARMOUR.fullmatch(signature)
         blob = unbase64(armour[1]) if armour else b""
         key = first_string(blob.removeprefix(_PREAMBLE))
@@ -47,20 +54,29 @@ class SignedTag:
 
 
 def parse_tag(raw: bytes) -> SignedTag:
-    payload, begin, rest = raw.rpartition(_BEGIN)
-    signed = Signed.of(payload, begin + rest)
-    if not (head := _TAG_HEAD.match(payload)):
+    start = raw.rfind(b"\n-----BEGIN ") + 1
+    payload, _ = _split_signature_headers(raw[:start])
+    signed = Signed.of(payload, raw[start:])
+    if not (head := _TAG_HEAD.match(raw)):
         raise NotGenuineError("does not name a commit")
     return SignedTag(head[2].decode(errors="replace"), head[1].decode(), signed)
 
 
 def parse_commit(raw: bytes) -> Signed:
-    """The signature must be the last header, where git puts it: any earlier, it hides parents."""
-    headers, _, message = raw.partition(b"\n\n")
-    others, _, folded = headers.partition(b"\ngpgsig ")
-    if re.search(rb"\n(?! )", folded):  # To git, a line that is not indented is another header.
-        raise NotGenuineError("has no SSH signature")
-    return Signed.of(others + b"\n\n" + message, folded.replace(b"\n ", b"\n") + b"\n")
+    # To git, the parents end at the first other header, so a signature among them would hide some.
+    if not (head := _COMMIT_HEAD.match(raw)):
+        raise NotGenuineError("has another header between its tree and its author")
+    payload, signatures = _split_signature_headers(raw)
+    wanted = b"gpgsig" if len(head[1]) == 40 else b"gpgsig-sha256"
+    folded = b"".join(value for name, value in signatures if name == wanted)
+    return Signed.of(payload, folded.replace(b"\n ", b"\n"))
+
+
+def _split_signature_headers(raw: bytes) -> tuple[bytes, list[tuple[bytes, bytes]]]:
+    """An object without its signature headers, and their names and values."""
+    end = raw.find(b"\n\n") + 1 or len(raw)
+    headers, message = raw[:end], raw[end:]
+    return _SIGNATURE_HEADER.sub(b"", headers) + message, _SIGNATURE_HEADER.findall(headers)
 
 
 def fingerprint(key: str) -> str:

@@ -64,10 +64,10 @@ def tree_path(text: str) -> str:
 
 def commit_id(text: str) -> str:
     # Whoever controls the server could make another commit answer to a name or a short ID.
-    if not re.fullmatch("[0-9a-fA-F]{40}", text):
+    if not re.fullmatch("[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", text):
         raise SettingError(
             f"'{printable(text, 80)}' is not a commit ID;"
-            " give all 40 digits, from `git rev-parse` in a clone that you trust"
+            " give all its digits, from `git rev-parse` in a clone that you trust"
         )
     return text.lower()
 

@@ -1,6 +1,7 @@
 """What issuers remember of the policy, in the ConfigMap signet-policy-state."""
 
 import functools
+import json
 from datetime import UTC, datetime
 from typing import Self
 
@@ -15,10 +16,21 @@ from signet.policy.allowlist import Allowlist
 from signet.policy.selection import Revision
 from signet.policy.source import Mode, commit_id
 
+# It goes up only with a change that an older Signet would misread. A record without it is 1.
+FORMAT = 1
+IGNORED_TAG_REMEDY = (
+    "sign a release with `git tag -s` and a trusted key, and push it with the branch;"
+    " or delete the ignored tag from the server"
+)
+
 _JSON = make_converter()
 _JSON.register_structure_hook(
     datetime, lambda text, _: datetime.fromisoformat(text).astimezone(UTC)
 )
+
+
+class DamagedError(SignetError):
+    """The record cannot be read, and no newer Signet wrote it, so it may be overwritten."""
 
 
 @functools.lru_cache(maxsize=1)  # The record is read often, and seldom changes.
@@ -42,13 +54,25 @@ class Accepted:
 
 @attrs.frozen
 class Refused:
+    """Why the newest revision that Git offered was not accepted."""
+
     message: str
     at: datetime
     stands: bool = True  # False once a later pass has found nothing to refuse.
 
 
+@attrs.frozen
+class Failure:
+    """Why Git could not be checked for a new revision."""
+
+    message: str
+    since: datetime
+
+
 @attrs.frozen(kw_only=True)
 class State:
+    """The content of the ConfigMap: the accepted policy, and what keeps it from being current."""
+
     # The commit from which every later revision must descend: accepted, or named by a reset.
     floor: str | None = attrs.field(converter=attrs.converters.optional(commit_id))
     depth: int = 0  # The number of commits up to an accepted floor.
@@ -57,18 +81,43 @@ class State:
     accepted: Accepted | None = None
     is_barred: bool = False  # What was accepted may not be used: its signer is revoked, say.
     refused: Refused | None = None
+    failure: Failure | None = None
+    # Tags that look like newer releases, and why each does not count.
+    ignored_tags: dict[str, str] = attrs.field(factory=dict)
 
     @classmethod
     def parse(cls, text: str) -> Self:
         try:
-            return _JSON.loads(text, cls) if text else cls(floor=None)
+            document = {"format": 1, **json.loads(text or '{"floor": null}')}
+            if document["format"] > FORMAT:
+                raise SignetError(
+                    "a newer Signet wrote it; upgrade this one, or set --policy-baseline to the"
+                    " current release and then delete the ConfigMap"
+                )
+            return _JSON.structure(document, cls)
         except (BaseValidationError, ValueError, TypeError, RecursionError):
-            raise SignetError(
+            raise DamagedError(
                 "it is damaged; name the current revision with `signet policy reset --to COMMIT`"
             ) from None
 
     def dump(self) -> str:
-        return _JSON.dumps(self)
+        return json.dumps({"format": FORMAT} | _JSON.unstructure(self))
+
+    def findings(self) -> dict[str, object]:
+        """What replicas can disagree on, without the details that vary from one try to the next."""
+        accepted = self.accepted and (self.accepted.revision, self.accepted.path)
+        return {
+            "revision": (self.resets, self.depth, self.floor, accepted),
+            "mode": self.mode,
+            "revocation": self.is_barred,
+            "refusal": self.standing_refusal,
+            "failure": self.failure and self.failure.message.partition(": ")[0],
+            "ignored tags": frozenset(self.ignored_tags.items()),
+        }
+
+    @property
+    def standing_refusal(self) -> str | None:
+        return self.refused.message if self.refused and self.refused.stands else None
 
     @property
     def is_in_force(self) -> bool:

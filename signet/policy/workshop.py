@@ -1,4 +1,4 @@
-"""A private directory in which git and ssh-keygen run: bounded, and deaf to this machine."""
+"""Running git and ssh-keygen."""
 
 import codecs
 import os
@@ -13,6 +13,8 @@ import attrs
 import trio
 
 from signet.errors import SignetError, printable
+from signet.policy import passwd
+from signet.policy.workdir import WorkingDirectory
 from signet.runtime import files
 
 _COMPLAINT_BYTES = 4096
@@ -34,15 +36,36 @@ class Done:
     output: bytes
     complaint: str
 
+    def failure(self, program: str) -> SignetError:
+        """For a run that ended without an answer."""
+        remedy = "check the program, TMPDIR and free memory"
+        if passwd.OPENSSH_ERROR in self.complaint:
+            remedy = passwd.REMEDY
+        cause = printable(self.complaint[-300:]) or f"status {self.status}"
+        return SignetError(f"{program} failed: {cause}; {remedy}")
 
-@attrs.frozen
+
 class Workshop:
-    directory: Path
-    limits: Limits = Limits()
+    """Runs programs with resource limits and an empty environment, in a private directory."""
+
+    def __init__(self, parent: Path, limits: Limits | None = None) -> None:
+        self.limits = limits or Limits()
+        self._directory = WorkingDirectory(parent)
+
+    @property
+    def directory(self) -> Path:
+        return self._directory.path()
+
+    def close(self) -> None:
+        self._directory.remove()
 
     def put(self, name: str, content: bytes) -> None:
-        """Give the programs a file, which they find under this bare name."""
-        files.replace(self.directory / name, content, 0o600)
+        """Give the programs a file under this bare name. Call it before each run that needs it."""
+        path = self.directory / name
+        with suppress(OSError):
+            if path.read_bytes() == content:
+                return
+        files.replace(path, content, 0o600)
 
     async def run(
         self, *command: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
@@ -75,18 +98,23 @@ class Workshop:
         """Like `run`, for a program that must succeed."""
         done = await self.run(*command, env=env)
         if done.status:
-            raise SignetError(f"{command[0]} failed: {printable(done.complaint, 300)}")
+            raise done.failure(command[0])
         return done.output
 
     async def _start(self, command: tuple[str, ...], env: Mapping[str, str]) -> trio.Process:
-        search_path = os.environ.get("PATH", os.defpath)
         require(command[0])
+        directory = self.directory
+        # UTC, so that a date in the signers file means the same to every replica.
+        base = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TZ": "UTC0"}
+        for name, content in passwd.missing_files().items():
+            self.put(name, content)
+            base |= passwd.ENVIRONMENT
         limits = (str(self.limits.memory_bytes // 1024), str(self.limits.disk_bytes // 512))
-        with files.explained("run a program in", self.directory, "check TMPDIR and free memory"):
+        with files.explained("run a program in", directory, "check TMPDIR and free memory"):
             return await trio.lowlevel.open_process(
                 ["/bin/sh", "-ec", _LIMITED, "sh", *limits, *command],
-                cwd=self.directory,
-                env={"PATH": search_path, "HOME": str(self.directory), "LC_ALL": "C", **env},
+                cwd=directory,
+                env={**base, "HOME": str(directory), **env},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -1,7 +1,14 @@
+import os
+import shlex
+import shutil
+
 import pytest
 
 from lab.git_repository import Key, Repository
-from tests.policy.support import Reader
+from lab.git_servers import SSHD, serve_https, serve_ssh
+from signet.issuer.git_policy import GitPolicy
+from tests.policy.support import Reader, source_of
+from tests.support import issuer_of
 
 
 @pytest.fixture
@@ -32,3 +39,79 @@ def settings(tmp_path, repository, ops):
 def reader(tmp_path, settings):
     """Makes a `Reader`; its arguments override the settings."""
     return lambda **changes: Reader(tmp_path, **settings | changes)
+
+
+@pytest.fixture
+def https(repository, tmp_path):
+    with serve_https(repository, tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def over_https(reader, https):
+    given = {"url": https.url, "credential": https.credential, "ca_bundle": https.ca_bundle}
+    return lambda **changes: reader(**given | changes)
+
+
+@pytest.fixture
+def ssh(repository, tmp_path):
+    if not SSHD:
+        pytest.skip("needs sshd")
+    with serve_ssh(repository, tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def over_ssh(reader, ssh):
+    return reader(url=ssh.url, credential=ssh.credential, known_hosts=ssh.known_hosts)
+
+
+@pytest.fixture
+def site(site):
+    site.grant_issuer("signet-policy")
+    return site
+
+
+@pytest.fixture
+def release(site, repository, ops):
+    return lambda name, *accounts: repository.release(
+        f"release-{name}", ops, *(f"{site.namespace}:{account}" for account in accounts)
+    )
+
+
+@pytest.fixture
+def issuer(site, settings):
+    def start(*, ready=True, server=None, interval=0.1, duties=(), now=None, **changes):
+        source = source_of(**settings | changes, interval_seconds=interval)
+        return issuer_of(
+            site,
+            ready=ready,
+            server=server,
+            allowlist_source=lambda api: GitPolicy(api, source, site.home, *filter(None, [now])),
+            state_namespace=site.home,
+            **dict(duties),
+        )
+
+    return start
+
+
+@pytest.fixture
+def policy(signet, site):
+    """Runs `signet policy`."""
+    where = (f"--kubeconfig={site.plane.admin_kubeconfig}", f"--state-namespace={site.home}")
+    return lambda *arguments: signet("policy", *arguments, *where)
+
+
+@pytest.fixture
+def wrap(tmp_path, monkeypatch):
+    """Makes Signet run some shell before a program, which is `$real` there."""
+    (directory := tmp_path / "bin").mkdir()
+    original = os.environ["PATH"]
+    monkeypatch.setenv("PATH", str(directory), prepend=os.pathsep)
+
+    def wrap(program, script):
+        real = shlex.quote(shutil.which(program, path=original))
+        (directory / program).write_text(f'#!/bin/sh\nreal={real}\n{script}\nexec "$real" "$@"\n')
+        (directory / program).chmod(0o755)
+
+    return wrap

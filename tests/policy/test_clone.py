@@ -1,58 +1,27 @@
 """Fetching: over each transport, with each credential, within limits."""
 
 import base64
-import os
 import random
+import shlex
 import shutil
 import socket
 import sys
 from pathlib import Path
 
 import pytest
+import trustme
 
 from lab.git_repository import Key, Repository, policy_text, run
-from lab.git_servers import SSHD, serve_https, serve_ssh
 from signet.errors import SignetError
 from signet.policy import clone, remote
 from signet.policy.source import Source, Url
 from signet.policy.workshop import Limits, Workshop
-from tests.policy.support import source_of
-
-with_sshd = pytest.mark.skipif(not SSHD, reason="needs sshd")
+from tests.policy.support import failure, skip_unless_it_runs, source_of
 
 
 @pytest.fixture(autouse=True)
 def first_release(repository, ops):
     return repository.release("release-1", ops, "shop:web")
-
-
-@pytest.fixture
-def https(repository, tmp_path):
-    with serve_https(repository, tmp_path) as server:
-        yield server
-
-
-@pytest.fixture
-def over_https(reader, https):
-    given = {"url": https.url, "credential": https.credential, "ca_bundle": https.ca_bundle}
-    return lambda **changes: reader(**given | changes)
-
-
-@pytest.fixture
-def ssh(repository, tmp_path):
-    with serve_ssh(repository, tmp_path) as server:
-        yield server
-
-
-@pytest.fixture
-def over_ssh(reader, ssh):
-    return reader(url=ssh.url, credential=ssh.credential, known_hosts=ssh.known_hosts)
-
-
-async def failure(issuer):
-    with pytest.raises(SignetError) as caught:
-        await issuer.look()
-    return str(caught.value)
 
 
 def as_windows_saves(path):
@@ -67,7 +36,7 @@ async def test_https_with_a_token_however_it_was_saved(over_https, https):
 
 async def test_a_new_token_is_read_and_may_name_its_user(over_https, https):
     issuer, https.login = over_https(), "deploy:second"
-    assert "check the server, the URL, the branch and the credential" in await failure(issuer)
+    assert "give --policy-credential a key or token" in await failure(issuer)
     https.credential.write_text("deploy:second")
     assert await issuer.look() == ["shop:web"]
 
@@ -75,6 +44,23 @@ async def test_a_new_token_is_read_and_may_name_its_user(over_https, https):
 async def test_https_refuses_a_server_of_an_unknown_ca(over_https, https):
     assert "certificate" in await failure(over_https(ca_bundle=None, credential=None))
     assert https.requests == []
+
+
+@pytest.mark.e2e
+async def test_a_ca_bundle_replaces_the_systems_cas(over_https, https, tmp_path, wrap):
+    """git runs where the system's CAs, both their file and their directory, are the server's."""
+    (system := tmp_path / "system").mkdir()
+    shutil.copy(https.ca_bundle, system / "ca-certificates.crt")
+    run("openssl", "rehash", system)
+    mounted = f'mount --bind {system} /etc/ssl/certs && exec "$0" "$@"'
+    in_namespace = ("unshare", "--map-root-user", "--mount", "sh", "-c")
+    skip_unless_it_runs(*in_namespace, mounted, "true")
+    wrap("git", f'exec {shlex.join([*in_namespace, mounted])} "$real" "$@"')
+    assert await over_https(ca_bundle=None).look() == ["shop:web"]
+
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+
+    assert "certificate" in await failure(over_https(ca_bundle=tmp_path / "other.pem"))
 
 
 async def test_https_follows_no_redirect(over_https, https):
@@ -108,7 +94,6 @@ async def test_a_world_readable_credential_is_refused(over_https, https):
     assert https.requests == []
 
 
-@with_sshd
 @pytest.mark.e2e
 async def test_ssh_with_a_group_readable_key_however_it_was_saved(over_ssh, ssh):
     as_windows_saves(ssh.credential)
@@ -117,7 +102,6 @@ async def test_ssh_with_a_group_readable_key_however_it_was_saved(over_ssh, ssh)
     assert await over_ssh.look() == ["shop:web"]
 
 
-@with_sshd
 @pytest.mark.e2e
 @pytest.mark.parametrize("pinned", ["another key", "nothing"])
 async def test_ssh_refuses_a_host_that_is_not_pinned(over_ssh, ssh, stranger, pinned):
@@ -126,7 +110,6 @@ async def test_ssh_refuses_a_host_that_is_not_pinned(over_ssh, ssh, stranger, pi
     assert "Host key verification failed" in await failure(over_ssh)
 
 
-@with_sshd
 @pytest.mark.e2e
 async def test_ssh_with_the_wrong_key_says_so(over_ssh, ssh):
     Key.generate(ssh.credential)
@@ -172,13 +155,10 @@ async def test_the_machines_git_configuration_has_no_effect(reader, tmp_path, mo
 
 @pytest.mark.parametrize("variable", ["GIT_CONFIG_SYSTEM={}/.gitconfig", "HOME={}"])
 async def test_git_skips_its_configuration_files_wherever_it_would_look(
-    reader, tmp_path, monkeypatch, variable
+    reader, tmp_path, wrap, variable
 ):
     (tmp_path / ".gitconfig").write_text(f'[url "file://{tmp_path}/no"]\ninsteadOf=file://\n')
-    wrapper = f'#!/bin/sh\n{variable.format(tmp_path)} exec {shutil.which("git")} "$@"\n'
-    (tmp_path / "git").write_text(wrapper)
-    (tmp_path / "git").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    wrap("git", f"export {variable.format(tmp_path)}")
     assert await reader().look() == ["shop:web"]
 
 

@@ -22,12 +22,6 @@ OLD, NEW = "a" * 40, "b" * 40
 
 
 @pytest.fixture
-def policy(signet, site):
-    where = (f"--kubeconfig={site.plane.admin_kubeconfig}", f"--state-namespace={site.home}")
-    return lambda *arguments: signet("policy", *arguments, *where)
-
-
-@pytest.fixture
 def state(ops):
     revision = Revision(NEW, "release-\x1b2", Signer("ops", ops.public))
     accepted = Accepted(revision, "signet.toml", clock.now() - timedelta(hours=2), "a:*,b:web")

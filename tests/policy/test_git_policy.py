@@ -1,72 +1,21 @@
 """Whole issuers that follow a repository, with the shipped role, on a real API server."""
 
+from datetime import timedelta
+
 import pytest
 import trio
 
 from lab import roles
 from lab.fault_proxy import FORWARD, reply
 from lab.pod_requests import pod_request, pod_requests_path
-from signet.issuer.git_policy import GitPolicy, account_of
+from signet.issuer.git_policy import account_of
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki.names import Account
 from signet.policy import ledger
-from signet.policy.state import State, record_in
-from tests.policy.support import source_of
-from tests.support import admin_api, answer_to, issuer_of, status_of, submit, until, verdicts
-
-NEVER = 3600  # As an interval: after its first pass, this issuer only follows the record.
-DENIED = [("Denied", "ServiceAccount")]
-
-
-@pytest.fixture
-def site(site):
-    site.grant_issuer("signet-policy")
-    return site
-
-
-@pytest.fixture
-def release(site, repository, ops):
-    return lambda name, *accounts: repository.release(
-        f"release-{name}", ops, *(f"{site.namespace}:{account}" for account in accounts)
-    )
-
-
-@pytest.fixture
-def issuer(site, settings):
-    def start(*, ready=True, server=None, interval=0.1, duties=(), **changes):
-        source = source_of(**settings | changes, interval_seconds=interval)
-        return issuer_of(
-            site,
-            ready=ready,
-            server=server,
-            allowlist_source=lambda api: GitPolicy(api, source, site.home),
-            state_namespace=site.home,
-            **dict(duties),
-        )
-
-    return start
-
-
-def record_path(site):
-    return CONFIG_MAPS.within(site.home).path("signet-policy-state")
-
-
-def recorded(site):
-    found = site.plane.admin.get(record_path(site))
-    return State.parse(found.json()["data"]["state.json"]) if found.is_success else None
-
-
-def metric(issuer, name):
-    [sample] = (s for family in issuer.metrics() for s in family.samples if s.name == name)
-    return sample
-
-
-async def in_force(issuer, commit):
-    await until(lambda: metric(issuer, "signet_policy_info").labels["revision"] == commit)
-
-
-async def problem(issuer, words):
-    await until(lambda: any(words in each for each in issuer.problems()))
+from signet.policy.state import record_in
+from signet.runtime import clock
+from tests.policy.support import DENIED, NEVER, in_force, metric, problem, record_path, recorded
+from tests.support import MovableClock, admin_api, answer_to, status_of, submit, until, verdicts
 
 
 async def test_requests_wait_for_the_first_policy(site, issuer, repository, release, log):
@@ -83,6 +32,15 @@ async def test_requests_wait_for_the_first_policy(site, issuer, repository, rele
         await until(lambda: metric(running, "signet_policy_refused").value == 0)
     assert [line["revision"] for line in log.events("policy baseline taken on trust")] == [commit]
     assert [line["tag"] for line in log.events("policy tag ignored")] == ["release-0"]
+
+
+async def test_an_ignored_release_raises_the_alert(issuer, repository, release):
+    release(1, "web")
+    async with issuer() as running:
+        repository.git("tag", "release-2", repository.commit())
+        await until(lambda: metric(running, "signet_policy_refused").value == 1)
+        release(3)
+        await until(lambda: metric(running, "signet_policy_refused").value == 0)
 
 
 async def test_a_role_that_lacks_the_record_is_named(site, issuer):
@@ -269,3 +227,15 @@ def test_the_issuer_knows_its_account_from_its_token(site):
     assert account_of(site.token("web"), "home") == Account(site.namespace, "web")
     for other in (None, "opaque", "a.b.c", "a.W10.c", "a.eyJzdWIiOjF9.c"):
         assert account_of(other, "home") == Account("home", "signet")
+
+
+@pytest.mark.parametrize(("option", "days"), [("valid-after", -2), ("valid-before", 2)])
+async def test_a_keys_dates_are_judged_by_the_time_that_is_given(
+    issuer, release, settings, ops, option, days
+):
+    """By this machine's clock the key is valid."""
+    limit = clock.now() + timedelta(days=days / 2)
+    settings["signers"].write_text(ops.signer_line(f'{option}="{limit:%Y%m%d%H%M}"'))
+    release(1, "web")
+    async with issuer(ready=False, now=MovableClock(days=days)) as running:
+        await problem(running, "which is not a trusted key")

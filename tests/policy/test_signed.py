@@ -1,11 +1,15 @@
 """Taking signed objects apart loses no byte, so that nothing unsigned can ride along."""
 
 import base64
+import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lab.fuzz.target import Rejected
+from lab.fuzz.targets import policy as fuzz
 from lab.git_repository import Key, Repository
 from signet.policy.signed import NotGenuineError, Signed, parse_commit, parse_tag
 from tests.support import mutations
@@ -40,9 +44,9 @@ def test_broken_base64_is_no_signature(real):
         parse_tag(real["tag"].replace(b"U1NI", b"U1N"))
 
 
-def test_no_header_can_hide_behind_a_commits_signature(real):
-    with pytest.raises(NotGenuineError, match="has no SSH signature"):
-        parse_commit(real["commit"].replace(b"\n\n", b"\nparent " + b"0" * 40 + b"\n\n", 1))
+def test_a_header_behind_a_commits_signature_is_part_of_what_is_verified(real):
+    signed = parse_commit(real["commit"].replace(b"\n\n", b"\nencoding UTF-16\n\n", 1))
+    assert b"\nencoding UTF-16\n\n" in signed.payload
 
 
 def test_every_line_of_a_commits_signature_is_indented(real):
@@ -77,10 +81,20 @@ def test_a_tag_is_its_payload_and_its_signature(real, data):
 
 
 @given(st.data())
-def test_a_changed_commit_has_another_payload_or_signature(real, data):
-    raw = data.draw(mutations(real["commit"]))
-    try:
-        signed = parse_commit(raw)
-    except NotGenuineError:
-        return
-    assert (signed == parse_commit(real["commit"])) == (raw == real["commit"])
+def test_only_signature_headers_escape_a_commits_signature(real, data):
+    with suppress(Rejected):
+        fuzz.commit(data.draw(mutations(real["commit"])))
+
+
+@given(st.permutations(range(6)))
+def test_a_signature_may_stand_anywhere_after_the_parents(real, order):
+    tree, author, committer, signature = re.split(rb"\n(?=\S)", real["commit"].split(b"\n\n")[0])
+    headers = [b"parent " + b"0" * 40, author, committer, signature, b"gpgsig-sha256 a\n b", b"x y"]
+    ordered = [tree, *(headers[index] for index in order)]
+    raw = b"\n".join(ordered) + b"\n\ngpgsig Message\n"
+    unsigned = [header for header in ordered if not header.startswith(b"gpgsig")]
+    if order[0] == 1 or order[:2] == [0, 1]:
+        assert parse_commit(raw).payload == b"\n".join(unsigned) + b"\n\ngpgsig Message\n"
+    else:
+        with pytest.raises(NotGenuineError, match="between its tree and its author"):
+            parse_commit(raw)

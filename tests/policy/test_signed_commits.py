@@ -70,7 +70,7 @@ async def test_a_signature_moved_among_the_headers_is_none(issuer, repository, o
     start, middle, end = raw.index("author "), raw.index("gpgsig "), raw.index("\n\n") + 1
     moved = raw[:start] + raw[middle:end] + raw[start:middle] + raw[end:]
     repository.store("commit", moved, "refs/heads/main")
-    assert "has no SSH signature" in await issuer.refusal()
+    assert "has another header between its tree and its author" in await issuer.refusal()
 
 
 async def test_a_baseline_vouches_for_what_came_before_but_not_for_itself(reader, repository, ops):

@@ -6,6 +6,7 @@ from lab.git_repository import AUTHOR, Key, run
 from signet.policy import selection
 
 PGP = "-----BEGIN PGP SIGNATURE-----\n\nAAAA\n-----END PGP SIGNATURE-----\n"
+NOT_SSH = "has an {} signature, and only SSH signatures count"
 X509 = "-----BEGIN SIGNED MESSAGE-----\nAAAA\n-----END SIGNED MESSAGE-----\n"
 
 
@@ -72,9 +73,9 @@ async def test_an_expired_key_cannot_backdate_its_tag(issuer, repository, strang
 @pytest.mark.parametrize(
     ("forge", "why"),
     [
-        (lambda tip, key: tag_payload(tip) + PGP, "has no SSH signature"),
-        (lambda tip, key: tag_payload(tip) + X509, "has no SSH signature"),
-        (lambda tip, key: (p := tag_payload(tip)) + key.sign(p) + PGP, "has no SSH signature"),
+        (lambda tip, key: tag_payload(tip) + PGP, NOT_SSH.format("OpenPGP")),
+        (lambda tip, key: tag_payload(tip) + X509, NOT_SSH.format("X.509")),
+        (lambda tip, key: (p := tag_payload(tip)) + key.sign(p) + PGP, NOT_SSH.format("OpenPGP")),
         (
             lambda tip, key: tag_payload(tip) + key.sign(tag_payload("0" * 40)),
             "has a signature that does not verify",
@@ -107,13 +108,29 @@ async def test_a_signed_tag_outside_the_pattern_is_ignored(issuer, repository, o
 async def test_a_signed_tag_of_a_tag_is_ignored(issuer, repository, ops):
     repository.tag("inner", None)
     repository.tag("release-2", ops, "inner")
-    assert await issuer.passed_over() == {}
+    assert await issuer.passed_over() == {"release-2": "does not name a commit on main"}
 
 
 async def test_a_signed_tag_off_the_branch_is_ignored(issuer, repository, ops):
     repository.tag("release-2", ops)
     repository.rewind("release-1")
-    assert await issuer.passed_over() == {}
+    assert await issuer.passed_over() == {"release-2": "does not name a commit on main"}
+
+
+async def test_a_tag_on_a_line_that_a_release_left_behind_is_not_reported(issuer, repository, ops):
+    repository.tag("release-abandoned", ops)
+    repository.rewind("release-1")
+    repository.git("tag", "release-1.9", repository.commit("shop:db"))
+    repository.tag("release-2", ops)
+    assert await issuer.look() == ["shop:db"]
+    assert issuer.follower.selector.ignored == {}
+
+
+async def test_junk_tags_cannot_fill_the_record(issuer, repository):
+    refs = "".join(f"create refs/tags/release-x{number} HEAD\n" for number in range(50))
+    repository.git("update-ref", "--stdin", stdin=refs)
+    await issuer.look()
+    assert len(issuer.state.ignored_tags) == 10
 
 
 async def test_an_old_signed_tag_under_a_new_name_is_ignored(issuer, repository, ops):
@@ -214,7 +231,8 @@ async def test_with_no_signed_tag_there_is_no_policy(reader, repository):
     repository.git("tag", "release-1", repository.commit("shop:web"))
     assert await reader().refusal() == (
         "no trusted key has signed a tag release-* on main (release-1 is lightweight, and so has"
-        " no signature); make one with `git tag -s`, and push it; no policy is in force"
+        " no signature); make one with `git tag -s`, and push it with the branch;"
+        " no policy is in force"
     )
 
 

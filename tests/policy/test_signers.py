@@ -44,7 +44,7 @@ async def test_a_signer_however_the_file_was_saved(signers, settings, ops, form)
 
 async def test_a_key_kept_for_other_purposes_signs_no_release(signers, settings, ops):
     settings["signers"].write_text(ops.signer_line('namespaces="file"'))
-    assert await verdict(signers, ops) == "has a signature that does not verify"
+    assert (await verdict(signers, ops)).endswith("whose namespaces option leaves out git")
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,16 @@
 
 import json
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import attrs
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.errors import SignetError
-from signet.policy import document, ledger
+from signet.policy import document, ledger, rewrites
 from signet.policy.ledger import Ledger
 from signet.policy.selection import Revision
 from signet.policy.signers import Signer
@@ -64,11 +66,12 @@ async def test_a_replica_writes_back_what_it_knows(record, log, text):
     assert [line["revision"] for line in log.events("policy record restored")] == [f"{2:040}"]
 
 
-async def test_a_reset_outranks_any_depth_and_keeps_the_policy(record):
+async def test_a_reset_outranks_any_depth_and_keeps_the_policy(record, log):
     replica = await replica_at(record, at_depth(9))
     await ledger.reset(record, "a" * 40)
     await replica.sync()
     assert (replica.state.floor, replica.state.accepted) == ("a" * 40, at_depth(9).accepted)
+    assert [line["revision"] for line in log.events("policy baseline reset")] == ["a" * 40]
 
 
 def test_after_a_reset_a_shallower_revision_is_a_step_forward():
@@ -117,3 +120,21 @@ def test_an_edited_record_is_refused_or_usable(field, value):
     assert state.floor in (None, f"{1:040}")
     assert NOTHING_YET.is_behind(state)
     assert not state.accepted or (state.accepted.at <= THEN and state.accepted.allowlist())
+
+
+async def test_a_conflict_is_over_once_a_write_has_lasted(record, log, monkeypatch):
+    monkeypatch.setattr(ledger, "FIRST_RESTORE_SECONDS", 60)
+    replica = await replica_at(record, at_depth(2))
+    for _ in range(2):
+        await overwrite(record, at_depth(1).dump())
+        await replica.sync()
+    assert (replica.state, await stored(record)) == (at_depth(2), at_depth(1))
+    assert "exclude it from the tools" in log.events("policy record contested")[0]["error"]
+
+    later = SimpleNamespace(current_time=lambda: trio.current_time() + 61)
+    monkeypatch.setattr(rewrites, "trio", later)
+    await replica.sync()
+    assert (await stored(record), log.events("recovered")) == (at_depth(2), [])
+    later.current_time = lambda: trio.current_time() + 182
+    await replica.sync()
+    assert [line["after"] for line in log.events("recovered")] == ["policy record contested"]

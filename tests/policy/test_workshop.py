@@ -12,9 +12,11 @@ from tests.support import until
 
 async def test_a_program_sees_nothing_of_our_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("SSH_AUTH_SOCK", "agent")
-    lines = (await Workshop(tmp_path).output("env")).decode().splitlines()
-    assert f"HOME={tmp_path}" in lines
-    assert {line.partition("=")[0] for line in lines} <= {"PATH", "HOME", "LC_ALL", "PWD", "SHLVL"}
+    workshop = Workshop(tmp_path)
+    lines = (await workshop.output("env")).decode().splitlines()
+    assert f"HOME={workshop.directory}" in lines
+    names = {line.partition("=")[0] for line in lines}
+    assert names <= {"PATH", "HOME", "LC_ALL", "TZ", "PWD", "SHLVL"}
 
 
 async def test_a_failure_is_one_line_of_last_words(tmp_path):
@@ -22,7 +24,7 @@ async def test_a_failure_is_one_line_of_last_words(tmp_path):
     done = await Workshop(tmp_path).run("sh", "-c", script, stdin=b"unread" * 2**16)
     assert (done.status, done.complaint[-10:]) == (3, "y the end\x1b")
     assert len(done.complaint) <= 4096
-    with pytest.raises(SignetError, match=r"^sh failed: no\\x1b$"):
+    with pytest.raises(SignetError, match=r"^sh failed: no\\x1b; check the program"):
         await Workshop(tmp_path).output("sh", "-c", r"printf 'no\033' >&2; exit 3")
 
 
@@ -33,7 +35,8 @@ async def test_endless_output_is_cut_off(tmp_path):
 
 async def test_no_file_grows_past_the_limit(tmp_path):
     await Workshop(tmp_path, Limits(disk_bytes=2**16)).run("sh", "-c", "exec yes >file")
-    assert (tmp_path / "file").stat().st_size in (2**16, 2**17)  # Blocks are 1 KiB on macOS.
+    [file] = tmp_path.glob("*/file")
+    assert file.stat().st_size in (2**16, 2**17)  # Blocks are 1 KiB on macOS.
 
 
 async def test_a_missing_program_is_named(tmp_path, monkeypatch):
@@ -54,9 +57,10 @@ def as_pid_1():
 
 
 async def test_cancelling_ends_and_reaps_what_a_program_started(tmp_path, as_pid_1):
-    noted = tmp_path / "helper"
+    workshop = Workshop(tmp_path)
+    noted = workshop.directory / "helper"
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(Workshop(tmp_path).run, "sh", "-c", "sleep 60 & echo $! >helper; wait")
+        nursery.start_soon(workshop.run, "sh", "-c", "sleep 60 & echo $! >helper; wait")
         helper = int(await until(lambda: noted.exists() and noted.read_text()))
         nursery.cancel_scope.cancel()
     assert not psutil.pid_exists(helper)

@@ -1,6 +1,7 @@
 """The policy file, the Git objects that vouch for it, and the list of who may sign them."""
 
 import base64
+import io
 import tomllib
 
 from lab.fuzz.samples import KEY
@@ -27,7 +28,7 @@ def policy_file(data: bytes) -> None:
 def tag(data: bytes) -> None:
     with rejecting(NotGenuineError):
         parsed = parse_tag(data)
-    assert parsed.signed.payload + parsed.signed.signature == data
+    assert _is_covered(data.removesuffix(parsed.signed.signature), parsed.signed.payload)
     assert parsed.signed.payload.startswith(f"object {parsed.commit}\ntype commit\n".encode())
     assert parsed.signed.key.isprintable()
 
@@ -35,7 +36,8 @@ def tag(data: bytes) -> None:
 def commit(data: bytes) -> None:
     with rejecting(NotGenuineError):
         signed = parse_commit(data)
-    assert _commit(signed.payload, signed.signature) == data, "nothing unsigned rides along"
+    assert _is_covered(data, signed.payload), "nothing unsigned rides along"
+    assert data.startswith(signed.payload[: signed.payload.index(b"\nauthor ")]), "same parents"
 
 
 def allowed_signers(data: bytes) -> None:
@@ -43,6 +45,18 @@ def allowed_signers(data: bytes) -> None:
         tidied = checked_signers(data)
     assert checked_signers(tidied) == tidied
     assert tidied.count(b"\n") == len(data.splitlines()), "lines keep their numbers"
+
+
+def _is_covered(raw: bytes, payload: bytes) -> bool:
+    """Whether an object is that payload, but for signature headers."""
+    kept, is_header, is_signature = [], True, False
+    for line in io.BytesIO(raw):
+        is_header = is_header and line != b"\n"
+        starts = line.startswith((b"gpgsig ", b"gpgsig-sha256 "))
+        is_signature = is_header and (starts or (is_signature and line.startswith(b" ")))
+        if not (is_signature and line.endswith(b"\n")):
+            kept.append(line)
+    return b"".join(kept) == payload
 
 
 def _commit(payload: bytes, signature: bytes) -> bytes:

@@ -1,0 +1,36 @@
+"""SHA-1 and SHA-256, on either side."""
+
+import shutil
+
+import pytest
+
+from lab.git_repository import Repository
+from signet.policy.state import State
+
+
+@pytest.mark.parametrize("version", [0, 2])
+@pytest.mark.parametrize("default", ["sha1", "sha256"])
+@pytest.mark.parametrize("served", ["sha1", "sha256"])
+async def test_any_git_follows_any_server(
+    over_https, https, repository, ops, wrap, served, default, version
+):
+    shutil.rmtree(repository.path)
+    commit = Repository(repository.path, served).release("release-1", ops, "shop:web")
+    https.protocol_version = version
+    wrap("git", f"export GIT_DEFAULT_HASH={default}")
+    issuer = over_https()
+
+    assert await issuer.look() == ["shop:web"]
+    assert State.parse(issuer.state.dump()).floor == commit
+
+
+async def test_a_repository_that_is_converted_is_followed_after_a_reset(reader, repository, ops):
+    repository.release("release-1", ops, "shop:web")
+    issuer = reader()
+    await issuer.look()
+    shutil.rmtree(repository.path)
+    converted = Repository(repository.path, "sha256").release("release-1", ops, "shop:db")
+
+    assert "does not descend" in await issuer.refusal()
+    issuer.state = issuer.state.reset_to(converted)
+    assert await issuer.look() == ["shop:db"]
