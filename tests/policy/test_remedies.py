@@ -4,10 +4,11 @@ import os
 import random
 import re
 import shutil
+from contextlib import suppress
 
 import pytest
 
-from lab.git_repository import Key, Repository, policy_text
+from lab.git_repository import Key, Repository, policy_text, run
 from signet.policy import ledger
 from signet.policy.state import record_in
 from signet.policy.workshop import Limits
@@ -196,6 +197,9 @@ async def test_a_repository_of_another_user(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
     issuer = reader()
     os.chown(repository.path / ".git", 65534, -1)
+    with suppress(RuntimeError):
+        run("git", "ls-remote", repository.url)
+        pytest.skip("this git reads another user's repository")
     assert "make the issuer's user the owner" in await failure(issuer)
     os.chown(repository.path / ".git", 0, -1)
     assert await issuer.look() == ["shop:web"]
