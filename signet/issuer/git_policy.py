@@ -51,6 +51,7 @@ class GitPolicy(AllowlistSource):
         self._record_changed, self._pass_due = Bell(), Bell()
         self._adopting = trio.Lock()
         self._git_was_asked = trio.Event()
+        self._failed_passes = 0
         self._in_force: Accepted | None = None
         self._fetched_at = time.monotonic()
         self._ignored: dict[str, str] = {}
@@ -113,7 +114,7 @@ class GitPolicy(AllowlistSource):
 
     async def _follow_git(self, follower: Follower) -> None:
         interval = self._source.interval_seconds
-        backoff, failures = Backoff(cap=interval), 0
+        backoff = Backoff(cap=interval)
         while True:
             try:
                 is_done = await self._pass(follower)
@@ -123,9 +124,7 @@ class GitPolicy(AllowlistSource):
                 if not error.is_lost_race:
                     self._failure.report(error)
             except SignetError as error:
-                is_done, failures = False, failures + 1
-                if failures == FIRST_FETCH_ATTEMPTS:
-                    self._git_was_asked.set()
+                is_done = False
                 await self._report_failure(follower, error)
             if is_done:
                 backoff.reset()
@@ -157,6 +156,9 @@ class GitPolicy(AllowlistSource):
         self._failure.report(error)
         with suppress(SignetError):  # A fault of the record has its own report.
             await self._ledger.sync()
+            self._failed_passes += 1
+            if self._failed_passes == FIRST_FETCH_ATTEMPTS:
+                self._git_was_asked.set()
             await self._ledger.advance(state := self._ledger.state, follower.failed(state, error))
 
     async def _adopt(self, follower: Follower) -> None:

@@ -6,8 +6,8 @@ import pytest
 
 from signet.issuer import git_policy
 from signet.kube.resources import CONFIG_MAPS
-from tests.policy.support import DENIED, in_force
-from tests.support import answer_to, submit, verdicts
+from tests.policy.support import DENIED, in_force, record_path, recorded
+from tests.support import answer_to, merge, submit, until, verdicts
 
 
 @pytest.fixture
@@ -56,3 +56,17 @@ async def test_a_baseline_that_is_newer_than_the_record_counts(reader, repositor
 
     issuer.state = issuer.state.reset_to(old)
     assert await issuer.look() == ["shop:db", "shop:gone"]
+
+
+@pytest.mark.e2e
+async def test_a_backup_put_over_a_damaged_record_waits_for_git_too(
+    site, issuer, backup, release, wrap, proxy, log
+):
+    removal, saved = release(2), recorded(site).dump()
+    merge(site.plane, record_path(site), {"data": {"state.json": "{"}})
+    wrap("git", '[ "$1" != fetch ] || sleep 1')
+    async with issuer(ready=False, server=proxy.url) as running:
+        await until(lambda: sum("/signet-policy-state" in c.target for c in proxy.calls) > 20)
+        merge(site.plane, record_path(site), {"data": {"state.json": saved}})
+        await in_force(running, removal)
+    assert [line["revision"] for line in log.events("policy in force")] == [removal]
