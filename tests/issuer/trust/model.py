@@ -27,6 +27,9 @@ def roots_in(text):
     return frozenset(map(fingerprint, pem.certificates(text.encode())))
 
 
+parsed = cache(RootJournal.from_json)
+
+
 class Cluster:
     def __init__(self):
         self.now = START
@@ -37,7 +40,12 @@ class Cluster:
         self._versions = count()
 
     def journal(self):
-        return RootJournal.from_json(self.record) if self.record else None
+        return parsed(self.record) if self.record else None
+
+    def compromised(self):
+        return {
+            root.fingerprint for root in (self.journal() or RootJournal()).roots if root.compromised
+        }
 
     def store(self, place, manifest):
         version = str(next(self._versions))
@@ -52,6 +60,7 @@ class Replica:
     def __init__(self, cluster, files, skew=timedelta(0)):
         self.cluster, self.skew, self.files = cluster, skew, Cell(files)
         self.index, self._seen = TargetIndex(KIND), {}
+        self.told_of = set()  # Compromised roots that the record has shown it.
         self.index.set_allowed(TENANTS)
         self.rotation = Rotation(int(OVERLAP.total_seconds()), int(TTL.total_seconds()))
         self.clocks = ClockCheck(None, self.clock, lambda: cluster.now + cluster.server_skew)
@@ -68,6 +77,7 @@ class Replica:
         """What it would write to the journal, or None."""
         self.watch()
         stored = self.cluster.journal()
+        self.told_of |= self.cluster.compromised()
         proposed = self._rotator._decide(stored)
         is_news = proposed.roots and (not stored or proposed.roots != stored.roots)
         return proposed if is_news else None

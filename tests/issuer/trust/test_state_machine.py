@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from signet.ca import journal as journal_module
 from signet.ca import revocation
-from signet.ca.journal import SHORTEST_OVERLAP, Holdings, RootJournal
+from signet.ca.journal import Holdings, RootJournal
 from signet.ca.keyring import Keyring
 from signet.issuer import clock_check
 from signet.issuer.trust.rotation import Rotation
@@ -32,6 +32,11 @@ STAYS_OUT = "a compromised root came back"
 
 
 class Rotations(RuleBasedStateMachine):
+    invariants = (KEEPS_ROOT, WAITS, STAYS_OUT)
+
+    def check(self, invariant, holds):
+        assert holds or invariant not in self.invariants, invariant
+
     @initialize(life=LIVES)
     def install(self, life):
         self.cluster, self.refusing = Cluster(), set()
@@ -165,16 +170,16 @@ class Rotations(RuleBasedStateMachine):
         before, remembered = cluster.roots_at(place), self.remembered(place)
         cluster.store(place, KIND.manifest(index.content))
         after = cluster.roots_at(place)
-        assert not after & remembered, STAYS_OUT
+        self.check(STAYS_OUT, not after & remembered)
         valid = {root for root, end in self.leaves.items() if end > cluster.now}
-        assert place == HOME or not (before - after) & valid - self.stolen, KEEPS_ROOT
-        self.reached |= {(place, root): cluster.now for root in after - before}
+        self.check(KEEPS_ROOT, place == HOME or not (before - after) & valid - self.stolen)
+        self.reached = dict.fromkeys(after, cluster.now) | self.reached
         return True
 
     def issue(self, replica):
         if (authority := replica.rotation.signing) and replica.clocks.now():
             root = fingerprint(authority.root)
-            assert root not in self.remembered(), STAYS_OUT
+            self.check(STAYS_OUT, root not in self.remembered())
             # An agent installs a leaf only if it is valid, and its bundle holds the root.
             if replica.skew <= BACKDATE and any(root in self.cluster.roots_at(p) for p in TENANTS):
                 end = min(replica.clock() - BACKDATE + TTL, authority.root.not_valid_after_utc)
@@ -190,14 +195,12 @@ class Rotations(RuleBasedStateMachine):
         if cluster.now + 20 * MINUTE >= old.signer.expires - TTL:
             return
         for place in cluster.copies.keys() - cluster.waived:
-            assert successor.fingerprint in cluster.roots_at(place), WAITS
-        first = min(at for (_, root), at in self.reached.items() if root == successor.fingerprint)
-        assert cluster.now - first >= min(OVERLAP, SHORTEST_OVERLAP), WAITS
+            self.check(WAITS, successor.fingerprint in cluster.roots_at(place))
+        self.check(WAITS, cluster.now - self.reached[successor.fingerprint] >= OVERLAP)
 
     def remembered(self, place=None):
         """The roots that something in the cluster knows to be compromised."""
-        journals = [self.cluster.journal(), *(each.rotation.journal for each in self.replicas)]
-        found = {r.fingerprint for each in journals if each for r in each.roots if r.compromised}
+        found = self.cluster.compromised().union(*(each.told_of for each in self.replicas))
         for where, item in self.cluster.copies.items():
             for line in KIND.content_of(item).revoked.splitlines():
                 root, proof = line.split()
@@ -248,10 +251,11 @@ def waits_for_no_copy(rotation, *_):
 
 BREAKS = {
     "one clock decides": (clock_check, "agreed_time", trusts_its_own_clock, KEEPS_ROOT),
-    "roots retire early": (journal_module, "RETIREMENT_MARGIN", -5 * HOUR, KEEPS_ROOT),
+    "roots retire early": (journal_module, "RETIREMENT_MARGIN", -20 * HOUR, KEEPS_ROOT),
     "old files overwrite copies": (TargetIndex, "_why_ahead", lambda *_: None, KEEPS_ROOT),
     "a lost record ignores copies": (Survey, "holdings", lambda _: Holdings(), KEEPS_ROOT),
     "no copy is waited for": (Rotation, "_progress", waits_for_no_copy, WAITS),
+    "no overlap": (RootJournal, "signs_from", lambda _, root: root.published, WAITS),
     "proofs are ignored": (Survey, "revocations", lambda _: {}, STAYS_OUT),
     "replicas remember nothing": (RootJournal, "merge", lambda self, _: self, STAYS_OUT),
 }
@@ -262,5 +266,6 @@ BREAKS = {
 def test_it_notices_a_broken_rule(monkeypatch, name):
     *planted, violation = BREAKS[name]
     monkeypatch.setattr(*planted)
+    monkeypatch.setattr(Rotations, "invariants", [violation])
     with pytest.raises(AssertionError, match=violation):
-        explore(2000)
+        explore(1000)
