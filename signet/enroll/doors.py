@@ -14,7 +14,7 @@ from signet.enroll.reset import holds_credential
 from signet.enroll.settings import HostSettings
 from signet.enroll.state import Claimed, StateDirectory
 from signet.errors import SignetError, about, printable
-from signet.kube.api import Api
+from signet.kube.api import Api, tolerating
 from signet.pki import pem
 from signet.runtime import clock, log
 from signet.runtime.server import Request, Response
@@ -24,6 +24,7 @@ from signet.runtime.trouble import Trouble
 WRONG_GUESS_SECONDS = 1.0
 # Leaves time to answer within the server's deadline for the whole exchange.
 TRIAL_SECONDS = 3.0
+BUSY_SECONDS = 1.0  # The Retry-After with which the API server begins.
 _CLAIMED = "this host is claimed; only `signet host reset` makes it enrollable again"
 
 
@@ -47,6 +48,7 @@ class ClaimDoor:
         except SignetError as error:
             return _refusal(400, error)
         if not (self.is_open or self.code.admits(envelope.secret)):
+            del envelope  # Parsed JSON can take many times the memory that it was sent in.
             self._guesses.report("wrong pairing code")
             await trio.sleep(WRONG_GUESS_SECONDS)
             return _refusal(403, "wrong pairing code; `signet host status` there shows the code")
@@ -94,9 +96,14 @@ async def _try_out(claim: Claim) -> None:
     with about("the host cannot use the API server (host.toml's server says where it is)"):
         with trio.move_on_after(TRIAL_SECONDS):
             async with Api(claim.cluster()) as api:
-                await bundle.published(api, claim.issuer_namespace)
-                return
-        raise SignetError(f"nothing came from {claim.assignment.server}; check the network")
+                while True:
+                    with tolerating(429):
+                        await bundle.published(api, claim.issuer_namespace)
+                        return
+                    await trio.sleep(BUSY_SECONDS)
+        raise SignetError(
+            f"nothing came from {claim.assignment.server} in time; check the network, and try again"
+        )
 
 
 class OperatorDoor:

@@ -14,7 +14,7 @@ import pytest
 import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from lab.fault_proxy import reply
+from lab.fault_proxy import TOO_MANY_REQUESTS, reply
 from lab.processes import wait_until
 from signet.enroll import client, documents, doors, tls
 from signet.enroll.client import Endpoint, HostClient, ReplyLostError
@@ -22,7 +22,7 @@ from signet.enroll.protocol import CLAIM, HELLO, RESET, Envelope
 from signet.errors import SignetError
 from signet.runtime import files, server
 from tests.enroll.support import claim_for, connect, host_settings, post
-from tests.support import running
+from tests.support import once, running
 
 
 def anyone(host):
@@ -75,6 +75,13 @@ async def test_a_claim_whose_api_server_is_silent_is_refused(host, monkeypatch):
         assignment = host.assignment(server=f"127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(SignetError, match="nothing came from"):
             await post(host, CLAIM, claim_for(host, assignment=assignment))
+
+
+async def test_a_busy_api_server_costs_no_claim(host, proxy, monkeypatch):
+    monkeypatch.setattr(doors, "BUSY_SECONDS", 0)
+    proxy.intercept = once(lambda _: True, lambda: TOO_MANY_REQUESTS)
+    assignment = host.assignment(server=proxy.url)
+    assert await post(host, CLAIM, claim_for(host, assignment=assignment)) == b"{}"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The listener behind probes and metrics."""
 
+import errno
 import resource
 import socket
 from contextlib import ExitStack, suppress
@@ -13,8 +14,10 @@ from hypothesis import strategies as st
 from lab.site import fetch
 from signet.errors import SignetError
 from signet.runtime import server
+from signet.runtime.address import Address
 from signet.runtime.metrics import counters, gauge, serve_metrics
 from signet.runtime.probes import serve_probes
+from tests.runtime.support import needs_ipv6
 from tests.support import ANY_PORT, mutations, running
 
 GET = b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -113,8 +116,53 @@ def test_kubelet_is_answered_while_a_thousand_connections_idle(site):
         assert psutil.Process(issuer.popen.pid).num_fds() < 2 * server.MAX_CONNECTIONS
 
 
-async def test_an_address_in_use_is_named():
-    async with running(serve_probes, ANY_PORT, list) as address:
+@needs_ipv6
+@pytest.mark.parametrize("wildcard", ["0.0.0.0", "[::]"])
+@pytest.mark.parametrize("loopback", ["127.0.0.1", "[::1]"])
+async def test_a_wildcard_serves_both_families(wildcard, loopback):
+    async with running(serve_probes, Address.parse(f"{wildcard}:0"), list) as bound:
+        assert str(bound) == f"{wildcard}:{bound.port}"
+        assert await ask(Address.parse(f"{loopback}:{bound.port}"), "GET /healthz") == (200, "ok\n")
+
+
+@pytest.mark.parametrize("wildcard", ["0.0.0.0", "[::]"])
+async def test_a_wildcard_serves_ipv4_on_a_kernel_without_ipv6(wildcard, monkeypatch):
+    create = socket.socket.__init__
+
+    def without_ipv6(self, family=-1, *arguments, **options):
+        if family == socket.AF_INET6:
+            raise OSError(errno.EAFNOSUPPORT, "Address family not supported by protocol")
+        create(self, family, *arguments, **options)
+
+    monkeypatch.setattr(socket.socket, "__init__", without_ipv6)
+    async with running(serve_probes, Address.parse(f"{wildcard}:0"), list) as bound:
+        assert await ask(Address.parse(f"127.0.0.1:{bound.port}"), "GET /healthz") == (200, "ok\n")
+
+
+async def test_when_there_are_too_many_connections_the_oldest_gives_way(monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 1)
+    async with running(serve_probes, ANY_PORT, list) as address, await connect(address) as idle:
+        assert await ask(address, "GET /healthz") == (200, "ok\n")
+        assert await idle.receive_some() == b""
+
+
+async def test_when_too_much_has_arrived_the_largest_request_gives_way(monkeypatch):
+    monkeypatch.setattr(server, "MAX_RECEIVED_BYTES", 1000)
+    async with (
+        running(serve_probes, ANY_PORT, list) as address,
+        await connect(address) as small,
+        await connect(address) as large,
+    ):
+        await small.send_all(GET[:-2])
+        await large.send_all(b"GET /".ljust(990, b"a"))
+        assert await large.receive_some() == b""
+        await small.send_all(GET[-2:])
+        assert (await small.receive_some()).startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.parametrize("wanted", ["127.0.0.1:0", "0.0.0.0:0"])
+async def test_an_address_in_use_is_named(wanted):
+    async with running(serve_probes, Address.parse(wanted), list) as address:
         with pytest.raises(SignetError, match=f"cannot listen for probes on {address}"):
             await serve_probes(address, list)
 
