@@ -16,10 +16,10 @@ from signet.runtime.trouble import Trouble
 
 # A host has only `get`, so it polls.
 POLL_SECONDS = 5.0
-_REVOKED = (
-    "the API server answered 401 to this host's token; if it was revoked,"
-    " run `signet host reset` and enrol the host again"
-)
+_REMEDIES = {
+    401: "if it was revoked, run `signet host reset` and enrol the host again",
+    403: "`signet host list`, with your kubeconfig, shows the command that grants what it lacks",
+}
 
 
 async def published(api: Api, namespace: str) -> bytes:
@@ -38,38 +38,44 @@ async def keep_copy(
     api: Api,
     namespace: str,
     path: Path,
+    trouble: Trouble,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Has started once the copy is usable: its roots may all have expired while we were off."""
-    trouble = Trouble("bundle copy failed")
 
     async def refresh() -> bool:
         try:
             if (roots := await published(api, namespace)) != _copy_in(path):
                 await trio.to_thread.run_sync(files.replace, path, roots, 0o644)
         except SignetError as error:
-            is_revoked = isinstance(error, ApiError) and error.status == 401
-            trouble.report(_REVOKED if is_revoked else error)
+            trouble.report(with_remedy(error))
             return False
         trouble.clear()
         return True
 
     while not (_copy_in(path) or await refresh()):
-        await _pause()
+        await pause()
     task_status.started()
     while True:
         await refresh()
-        await _pause()
+        await pause()
+
+
+async def pause() -> None:
+    await trio.sleep(POLL_SECONDS * random.uniform(0.8, 1))
+
+
+def with_remedy(error: SignetError) -> str:
+    """The advice that comes with a refusal by the API server is for pods, not for a host."""
+    if isinstance(error, ApiError) and (remedy := _REMEDIES.get(error.status)):
+        return f"the API server answered {error.status} to this host's token; {remedy}"
+    return str(error)
 
 
 def _copy_in(path: Path) -> bytes | None:
     with suppress(SignetError):
         return _usable(files.read(path))
     return None
-
-
-async def _pause() -> None:
-    await trio.sleep(POLL_SECONDS * random.uniform(0.8, 1))
 
 
 def _usable(text: bytes) -> bytes:

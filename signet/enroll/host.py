@@ -13,13 +13,19 @@ from signet.enroll.protocol import Status
 from signet.enroll.settings import HostSettings
 from signet.enroll.state import Claimed, Pairing
 from signet.errors import SignetError
+from signet.host.daemon.cluster_ca import ClusterCaFollower
 from signet.kube.api import Api
 from signet.runtime import files, log
 from signet.runtime.probes import serve_probes
 from signet.runtime.server import Server
+from signet.runtime.trouble import Trouble
 
 # How often we look whether `signet host reset` has been run.
 RESET_POLL_SECONDS = 1.0
+# How often we bring what `signet host status` shows up to date.
+STATUS_SECONDS = 0.5
+# A renewal that takes longer has been refused, or has no issuer.
+OVERDUE_SECONDS = 5.0
 
 
 class NothingToDoError(SignetError):
@@ -84,20 +90,43 @@ class Host:
         claim, settings = claimed.claim, self._settings
         agent_settings = settings.for_agent(claim)
         agent: Agent | None = None
+        cluster_ca = ClusterCaFollower(claim, self._state)
+        # The poll for the bundle is the first call to learn of a revocation.
+        polls = Trouble("bundle copy failed")
+
+        def api_problem() -> str | None:
+            if not polls.cause and agent and agent.keeper.seconds_overdue() > OVERDUE_SECONDS:
+                return "a new certificate is overdue; see `renewal failed` in the agent's log"
+            return polls.cause
 
         def describe() -> Status:
-            problem = agent.keeper.problem() if agent else "waiting for a usable bundle"
-            return status.of_claimed(claimed, problem=problem)
+            own_problem = agent.keeper.problem() if agent else "waiting for a usable bundle"
+            return status.of_claimed(claimed, problem=api_problem() or own_problem)
 
-        async with Api(claim.cluster()) as api, trio.open_nursery() as nursery:
+        async with Api(cluster_ca.cluster()) as api, trio.open_nursery() as nursery:
             if claim.operator_ca and settings.mode != "off":
                 door = OperatorDoor(self._state, describe, on_reset)
                 server = Server(door.answer, tls.host_context(claimed.key, claim.operator_ca))
                 await nursery.start(server.serve, settings.address, "operators")
+            nursery.start_soon(cluster_ca.run, api)
+            nursery.start_soon(self._store_problems, api_problem)
             copy = self._state.bundle_file
-            await nursery.start(bundle.keep_copy, api, claim.issuer_namespace, copy)
-            agent = Agent(agent_settings, claim.cluster())
+            await nursery.start(bundle.keep_copy, api, claim.issuer_namespace, copy, polls)
+            agent = Agent(agent_settings, cluster_ca.cluster())
             await agent.run()
+
+    async def _store_problems(self, find_problem: Callable[[], str | None]) -> None:
+        """`signet host status` is another process, and reads the state directory."""
+        stored, trouble = None, Trouble("status update failed")
+        while True:
+            try:
+                if (problem := find_problem()) != stored:
+                    await trio.to_thread.run_sync(self._state.store_problem, problem)
+                    stored = problem
+                trouble.clear()
+            except SignetError as error:
+                trouble.report(error)
+            await trio.sleep(STATUS_SECONDS)
 
 
 def _announce(pairing: Pairing) -> None:

@@ -1,7 +1,7 @@
 """What a host keeps on disk. It is claimed exactly while `claim.json` exists."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +20,7 @@ T = TypeVar("T")
 FORMAT = 1
 REMEMBERED_KEYS = 16
 _CLAIM, _PAIRING, _KEYS, _RESET = "claim.json", "pairing.json", "keys.json", "reset"
+_SERVER_CAS, _PROBLEM = "cluster-ca.json", "problem.json"
 
 
 @attrs.frozen(kw_only=True)
@@ -39,6 +40,32 @@ class Claimed:
 class Pairing:
     address: str
     code: str | None = attrs.field(repr=False)  # None: enrolment is open.
+
+
+def _certificates(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(pem.of_certificates(pem.certificates(text.encode())).decode() for text in texts)
+
+
+@attrs.frozen
+class ServerCas:
+    """The CAs that may certify the API server, each as PEM. None at all: the system's."""
+
+    claim_id: str
+    # From the claim, and never seen in kube-root-ca.crt: a gateway's, for example.
+    enrolled: tuple[str, ...] = attrs.field(converter=_certificates)
+    # From kube-root-ca.crt, now or earlier.
+    published: tuple[str, ...] = attrs.field(converter=_certificates, default=())
+
+    @property
+    def trusted(self) -> frozenset[str]:
+        return frozenset(self.enrolled + self.published)
+
+
+@attrs.frozen
+class _Problem:
+    """What the running agent has to tell `signet host status`."""
+
+    text: str
 
 
 @attrs.frozen
@@ -81,6 +108,24 @@ class StateDirectory:
             self._remove(_CLAIM)  # Only the last sync may have failed.
             raise
 
+    def server_cas(self) -> ServerCas | None:
+        return self._read(_SERVER_CAS, ServerCas)
+
+    def store_server_cas(self, cas: ServerCas) -> None:
+        self._write(_SERVER_CAS, cas)
+
+    def problem(self) -> str | None:
+        with suppress(SignetError):  # The agent may be removing it at this moment.
+            if found := self._read(_PROBLEM, _Problem):
+                return found.text
+        return None
+
+    def store_problem(self, text: str | None) -> None:
+        if text:
+            self._write(_PROBLEM, _Problem(text))
+        else:
+            self._remove(_PROBLEM)
+
     def pairing(self) -> Pairing | None:
         return self._read(_PAIRING, Pairing)
 
@@ -103,8 +148,8 @@ class StateDirectory:
         return known
 
     def sweep(self) -> None:
-        """Remove what a killed agent left: a code that is void, a claim half written."""
-        self._remove(_PAIRING, f".{_CLAIM}.new")
+        """Remove what the last agent left: its code, its problem, a claim half written."""
+        self._remove(_PAIRING, _PROBLEM, f".{_CLAIM}.new")
 
     def is_reset_due(self) -> bool:
         return os.path.lexists(self.path / _RESET)
@@ -119,7 +164,7 @@ class StateDirectory:
     def forget_claim(self) -> None:
         """The last step of a reset."""
         self.sweep()
-        self._remove(_CLAIM, self.bundle_file.name)
+        self._remove(_CLAIM, _SERVER_CAS, self.bundle_file.name)
         self._remove(_RESET)
 
     def _read(self, name: str, kind: type[T]) -> T | None:

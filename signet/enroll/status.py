@@ -25,7 +25,7 @@ def in_service(output_dir: Path) -> str:
 def of_host(state: StateDirectory, output_dir: Path) -> Status:
     is_running = state.is_held()
     if claimed := state.claimed():
-        return of_claimed(claimed, is_running)
+        return of_claimed(claimed, is_running, state.problem() if is_running else None)
     if is_running and (pairing := state.pairing()):
         return Status(state="enrollable", is_running=True, enroll_command=enroll_command(pairing))
     problem = in_service(output_dir) if holds_credential(output_dir) else None
@@ -62,11 +62,12 @@ def enroll_command(pairing: Pairing) -> str:
 
 
 def _reachable(bound: Address) -> str:
-    """For a listener on every address, the one that faces the network."""
+    """For a listener on every address, the one that faces the network, in either family."""
     if not bound.ip.is_unspecified:
         return str(bound)
-    family = socket.AF_INET if bound.ip.version == 4 else socket.AF_INET6
-    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as route:
-        route.connect((FAR_AWAY[bound.ip.version], bound.port))  # UDP: this sends nothing.
-        return str(Address.parse(f"[{route.getsockname()[0]}]:{bound.port}"))
+    for version in sorted(FAR_AWAY, key=lambda version: version != bound.ip.version):
+        family = socket.AF_INET if version == 4 else socket.AF_INET6
+        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as route:
+            route.connect((FAR_AWAY[version], bound.port))  # UDP: this sends nothing.
+            return str(Address.parse(f"[{route.getsockname()[0]}]:{bound.port}"))
     return f"{socket.gethostname()}:{bound.port}"

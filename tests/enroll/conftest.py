@@ -4,7 +4,9 @@ import pytest
 
 from lab.machine import Machine, start_token_controller
 from lab.processes import wait_until
-from tests.enroll.support import in_background, make_host, publish
+from signet.enroll import bundle
+from signet.enroll import host as host_module
+from tests.enroll.support import Operator, in_background, make_host, publish, wait_for_credential
 from tests.support import is_answered, make_issuer, status_of, submit
 
 
@@ -23,7 +25,9 @@ def machine(site, background):
     background(make_issuer(site, allow=("web", "database")).run)
     warm_up = submit(site)
     wait_until(lambda: is_answered(status_of(site, warm_up)), "the issuer")
-    return Machine(site)
+    yield Machine(site)
+    # Or `host list` would check the rights of every earlier test's hosts.
+    site.plane.admin.delete(f"/api/v1/namespaces/{site.namespace}/secrets")
 
 
 @pytest.fixture
@@ -43,3 +47,28 @@ def start(background, log):
 def host(machine, start):
     """A machine that is waiting to be claimed."""
     return start(machine)
+
+
+@pytest.fixture
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(host_module, "RESET_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(host_module, "STATUS_SECONDS", 0.01)
+    monkeypatch.setattr(bundle, "POLL_SECONDS", 0.05)
+
+
+@pytest.fixture
+def admin(plane):
+    return f"--kubeconfig={plane.admin_kubeconfig}"
+
+
+@pytest.fixture
+def operator(tmp_path):
+    return Operator(tmp_path / "operator")
+
+
+@pytest.fixture
+def enrolled(quick_polls, host, signet):
+    """A machine that is running, and has its certificate."""
+    assert signet(*host.enroll_command()).status == 0
+    wait_for_credential(host)
+    return host

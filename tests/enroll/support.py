@@ -83,6 +83,24 @@ def publish(site, text):
     site.plane.admin.put(bundle_path(site), json=content).raise_for_status()
 
 
+def publish_cluster_ca(site, *cas):
+    """As kube-controller-manager does. Each is a trustme CA, or text."""
+    text = "".join(ca if isinstance(ca, str) else ca.cert_pem.bytes().decode() for ca in cas)
+    place = f"/api/v1/namespaces/{site.home}/configmaps"
+    content = {"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": text}}
+    site.plane.create(place, content)
+    site.plane.admin.put(f"{place}/kube-root-ca.crt", json=content).raise_for_status()
+
+
+def restore(plane, secret, *, with_data):
+    """Create a Secret from its backup, and return the API server's answer."""
+    metadata = {key: secret["metadata"][key] for key in ("name", "labels", "annotations")}
+    backup = {"metadata": metadata, "type": secret["type"]}
+    backup |= {"data": secret["data"]} if with_data else {}
+    place = f"/api/v1/namespaces/{secret['metadata']['namespace']}/secrets"
+    return plane.admin.post(place, json=backup)
+
+
 def new_root(site, days_ago=0):
     key, since = Ed25519PrivateKey.generate(), clock.now() - timedelta(days=days_ago)
     root = Authority.create(key, site.authority.root.subject, since, timedelta(days=1)).root

@@ -12,10 +12,11 @@ import pytest
 import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from lab.fault_proxy import FORWARD, reply
 from lab.machine import Machine
 from lab.processes import wait_until
-from signet.enroll import bundle, reset, status, tls
 from signet.enroll import host as host_module
+from signet.enroll import reset, status, tls
 from signet.enroll.assignment import Assignment
 from signet.enroll.client import Endpoint, HostClient
 from signet.enroll.code import fingerprint_of
@@ -24,7 +25,6 @@ from signet.enroll.protocol import CLAIM, ID_LABEL, RESET
 from signet.enroll.state import Pairing, StateDirectory
 from signet.enroll.tokens import HostToken
 from signet.errors import SignetError
-from signet.kube.api import Api
 from signet.runtime import files
 from signet.runtime.server import Request, Response, Server
 from tests.enroll.support import (
@@ -36,18 +36,10 @@ from tests.enroll.support import (
     token_of,
     wait_for_credential,
 )
-from tests.support import ANY_PORT, admin_api, cluster_of, running
+from tests.runtime.support import needs_ipv6
+from tests.support import ANY_PORT, admin_api, running
 
-
-@pytest.fixture(autouse=True)
-def quick_polls(monkeypatch):
-    monkeypatch.setattr(host_module, "RESET_POLL_SECONDS", 0.05)
-    monkeypatch.setattr(bundle, "POLL_SECONDS", 0.05)
-
-
-@pytest.fixture
-def operator(tmp_path):
-    return Operator(tmp_path / "operator")
+pytestmark = pytest.mark.usefixtures("quick_polls")
 
 
 @pytest.fixture
@@ -63,11 +55,6 @@ def stopped(machine, signet, operator):
 @pytest.fixture
 def claimed(stopped, start):
     return start(stopped, "kept")
-
-
-@pytest.fixture
-def admin(plane):
-    return f"--kubeconfig={plane.admin_kubeconfig}"
 
 
 @pytest.fixture
@@ -98,6 +85,20 @@ def test_for_a_listener_on_every_address_the_line_names_one(monkeypatch, far_awa
     assert line.split()[2] == f"{shown or socket.gethostname()}:7443"
 
 
+@needs_ipv6
+@pytest.mark.parametrize(
+    ("bound", "ipv4", "shown"),
+    [
+        ("0.0.0.0", "127.0.0.1", "127.0.0.1"),
+        ("0.0.0.0", "::1", "[::1]"),
+        ("[::]", "127.0.0.1", "[::1]"),
+    ],
+)
+def test_the_line_names_the_other_family_only_for_want_of_a_route(monkeypatch, bound, ipv4, shown):
+    monkeypatch.setattr(status, "FAR_AWAY", {4: ipv4, 6: "::1"})
+    assert status.enroll_command(Pairing(f"{bound}:7443", "CODE")).split()[2] == f"{shown}:7443"
+
+
 def test_an_unclaimed_host_is_alive_but_not_ready(machine, start, log):
     start(machine, health_address=ANY_PORT)
     probes = log.events("listening")[-2]["address"]
@@ -124,12 +125,44 @@ def test_status_says_when_the_certificate_has_expired_or_is_missing(stopped, sig
     assert "no certificate" in status_of(signet, *stopped.where)["problem"]
 
 
-async def test_a_host_whose_token_is_refused_names_the_remedy(plane, log, tmp_path):
-    async with Api(cluster_of(plane, "revoked")) as api, trio.open_nursery() as nursery:
-        nursery.start_soon(bundle.keep_copy, api, "signet-system", tmp_path / "copy")
-        await log.wait_for("bundle copy failed")
-        nursery.cancel_scope.cancel()
-    assert "run `signet host reset`" in log.events("bundle copy failed")[0]["error"]
+@pytest.mark.parametrize(("code", "remedy"), [(401, "host reset"), (403, "host list")])
+def test_status_shows_a_refusal_for_as_long_as_it_lasts(
+    host, signet, proxy, operator, admin, log, code, remedy
+):
+    signet(*host.enroll_command(f"--operator-ca={operator.ca_file}", server=proxy.url))
+    wait_for_credential(host)
+    afar = (f"--address={log.events('listening')[-1]['address']}", *operator.flags, admin)
+    proxy.intercept = lambda _: reply(code)
+    problem = wait_until(lambda: status_of(signet, *host.where).get("problem"), "the refusal")
+    assert f"answered {code}" in problem
+    assert f"`signet {remedy}`" in problem
+    assert problem == status_of(signet, *afar)["problem"]
+    assert problem == log.events("bundle copy failed")[0]["error"]
+    proxy.intercept = lambda _: FORWARD
+    wait_until(lambda: "problem" not in status_of(signet, *host.where), "the recovery")
+
+
+def test_status_shows_a_renewal_that_does_not_come(stopped, start, signet, monkeypatch):
+    monkeypatch.setattr(host_module, "OVERDUE_SECONDS", 0)
+    start(stopped, "renewal failed", pinned={"expiration_seconds": 90000})  # Above the maximum.
+    wait_until(lambda: "overdue" in status_of(signet, *stopped.where).get("problem", ""), "it")
+
+
+def test_a_problem_that_cannot_be_stored_stops_nothing(claimed, site, signet, log):
+    (obstacle := claimed.state.path / ".problem.json.new").mkdir()
+    publish(site, "nonsense")
+    wait_until(lambda: log.events("status update failed"), "a warning")
+    obstacle.rmdir()
+    wait_until(lambda: "problem" in status_of(signet, *claimed.where), "the problem")
+
+
+def test_an_earlier_agents_problem_is_not_shown(stopped, start, signet):
+    stopped.state.store_problem("long ago")
+    assert "problem" not in status_of(signet, *stopped.where)
+    start(stopped, "kept")
+    assert "problem" not in status_of(signet, *stopped.where)
+    (stopped.state.path / "problem.json").write_text("damaged")
+    assert "problem" not in status_of(signet, *stopped.where)
 
 
 def test_the_port_of_a_claimed_host_is_for_operators_alone(claimed, port, signet, admin, tmp_path):

@@ -1,0 +1,109 @@
+"""Follows a rotation of the API server's CA through `kube-root-ca.crt`, as a pod does.
+
+Kubelet mends a pod that has the wrong CA, but such a host could never fetch the right one. So a
+published CA is trusted at once, and an old one is dropped only after a new connection has worked
+without it.
+"""
+
+import math
+from collections.abc import Awaitable, Callable
+
+import attrs
+import trio
+
+from signet.enroll import bundle
+from signet.enroll.protocol import ROOT_CA_NAME, Claim
+from signet.enroll.state import ServerCas, StateDirectory
+from signet.errors import SignetError, about
+from signet.kube.api import Api, ApiError
+from signet.kube.cluster import Cluster, Credentials
+from signet.kube.resources import CONFIG_MAPS
+from signet.pki import pem
+from signet.runtime import log
+from signet.runtime.trouble import Trouble
+
+# How often to try again without a CA that is not published. Behind a gateway that always fails.
+RETRY_SECONDS = 300
+
+
+async def next_cas(
+    current: ServerCas, published: tuple[str, ...], works: Callable[[ServerCas], Awaitable[bool]]
+) -> ServerCas:
+    """The published CAs, with as few of the current ones as the server needs."""
+    enrolled = tuple(ca for ca in current.enrolled if ca not in published)
+    for kept in dict.fromkeys([(), enrolled]):
+        candidate = attrs.evolve(current, enrolled=kept, published=published)
+        if candidate.trusted >= current.trusted or await works(candidate):
+            return candidate
+    withdrawn = tuple(ca for ca in current.published if ca not in published)
+    return attrs.evolve(current, enrolled=enrolled, published=published + withdrawn)
+
+
+class ClusterCaFollower:
+    """Keeps the CAs by which a claimed host verifies the API server."""
+
+    def __init__(self, claim: Claim, state: StateDirectory) -> None:
+        self._claim = claim
+        self._state = state
+        self._path = CONFIG_MAPS.within(claim.issuer_namespace).path(ROOT_CA_NAME)
+        self._cas = self._stored = self._load()
+        self._last_published: tuple[str, ...] = ()
+        self._retry_at = -math.inf
+
+    def cluster(self) -> Cluster:
+        """The claim's cluster, with whichever CAs are trusted when a connection is made."""
+        return self._cluster_with(lambda: self._cas)
+
+    async def run(self, api: Api) -> None:
+        if not self._claim.server_ca:
+            return  # The system's CAs verify this server, and the system updates them.
+        trouble = Trouble("cluster CA update failed")
+        while True:
+            try:
+                await self._update(api)
+            except SignetError as error:
+                trouble.report(bundle.with_remedy(error))
+            else:
+                trouble.clear()
+            await bundle.pause()
+
+    async def _update(self, api: Api) -> None:
+        if not (item := await api.find(self._path)):
+            return  # Its namespace is being restored.
+        with about(f"ConfigMap {self._claim.issuer_namespace}/{ROOT_CA_NAME}"):
+            published = _each_certificate(item.get("data", {}).get("ca.crt", ""))
+        if published != self._last_published or trio.current_time() >= self._retry_at:
+            before, self._cas = self._cas, await next_cas(self._cas, published, self._works)
+            self._last_published, self._retry_at = published, trio.current_time() + RETRY_SECONDS
+            if self._cas.trusted != before.trusted:
+                log.info("cluster CA changed", certificates=len(self._cas.trusted))
+        if self._cas != self._stored:
+            await trio.to_thread.run_sync(self._state.store_server_cas, self._cas)
+            self._stored = self._cas
+
+    async def _works(self, candidate: ServerCas) -> bool:
+        try:
+            async with Api(self._cluster_with(lambda: candidate)) as api:
+                await api.get(self._path)
+        except ApiError:
+            return False
+        return True
+
+    def _cluster_with(self, cas: Callable[[], ServerCas]) -> Cluster:
+        async def credentials() -> Credentials:
+            return Credentials("".join(sorted(cas().trusted)).encode() or None, self._claim.token)
+
+        return attrs.evolve(self._claim.cluster(), credentials=credentials)
+
+    def _load(self) -> ServerCas:
+        claim = self._claim
+        try:
+            if (stored := self._state.server_cas()) and stored.claim_id == claim.id:
+                return stored
+        except SignetError as error:
+            log.warning("using the cluster CA of the claim", cause=str(error))
+        return ServerCas(claim.id, _each_certificate(claim.server_ca) if claim.server_ca else ())
+
+
+def _each_certificate(text: str) -> tuple[str, ...]:
+    return tuple(pem.of_certificates([ca]).decode() for ca in pem.certificates(text.encode()))
