@@ -128,5 +128,5 @@ def _report(done: Enrolled, assignment: Assignment, as_json: bool) -> None:
         "  fingerprint  {fingerprint}".format_map(facts)
     )
     for token in done.replaced:
-        text += f"\nDeleted its earlier token, Secret {token.namespace}/{token.secret}"
+        text += f"\nRevoked its earlier token, Secret {token.namespace}/{token.secret}"
     report(facts, text, as_json)

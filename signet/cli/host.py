@@ -14,13 +14,17 @@ from signet.cli import _host, _settings
 from signet.cli._cluster import in_cluster
 from signet.cli._report import report, table
 from signet.cli._settings import PATH, Parsed, example, group, setting
-from signet.enroll import reset, status, tokens
+from signet.enroll import account, reset, status, tokens
 from signet.enroll.assignment import host_name
 from signet.enroll.client import Endpoint, HostClient
 from signet.enroll.code import parse_fingerprint
 from signet.enroll.protocol import RESET, STATUS, Status, enrollment_id
 from signet.enroll.state import StateDirectory
+from signet.enroll.tokens import HostToken
 from signet.errors import SettingError, SignetError
+from signet.host.operator.access import missing_access
+from signet.kube.api import Api, ApiError
+from signet.pki.names import Account
 from signet.runtime import files, lifecycle
 
 _which_host = group(
@@ -58,7 +62,7 @@ _AFAR = "--address 192.0.2.7 --operator-certificate me.crt --operator-key me.key
 
 @click.group("host", epilog=example("signet host list"))
 def command() -> None:
-    """See, reset and revoke machines outside the cluster."""
+    """See, repair, reset and revoke machines outside the cluster."""
 
 
 @command.command("status", epilog=example("sudo signet host status", f"signet host status {_AFAR}"))
@@ -106,12 +110,14 @@ def reset_host(state_dir: Path, output_dir: Path, yes: bool, as_json: bool, **af
 
 
 @command.command("list", epilog=example("signet host list --json"))
+@_settings.state_namespace
 @_settings.kubeconfig
 @_settings.as_json
-def list_hosts(kubeconfig: Path | None, as_json: bool) -> None:
-    """Show the hosts that have a token."""
-    hosts = in_cluster(kubeconfig, tokens.enrolled)
-    head = ("NAME", "ACCOUNT", "ENROLLED", "OPENLY", "FINGERPRINT", "ID")
+def list_hosts(state_namespace: str | None, kubeconfig: Path | None, as_json: bool) -> None:
+    """Show the hosts that have a token, and any rights that they lack."""
+    issuer_namespace = _settings.home_namespace(state_namespace)
+    hosts = in_cluster(kubeconfig, partial(_hosts_with_problems, issuer_namespace))
+    head = ("NAME", "ACCOUNT", "ENROLLED", "OPENLY", "FINGERPRINT", "ID", "PROBLEM")
     rows = [
         (
             h.name,
@@ -120,11 +126,44 @@ def list_hosts(kubeconfig: Path | None, as_json: bool) -> None:
             h.claimed_openly,
             h.fingerprint,
             h.id,
+            problem,
         )
-        for h in hosts
+        for h, problem in hosts
     ]
     text = table([head, *rows]) if rows else "No host is enrolled; see `signet enroll --help`."
-    report([attrs.asdict(host) for host in hosts], text, as_json)
+    report([attrs.asdict(host) | {"problem": problem} for host, problem in hosts], text, as_json)
+
+
+async def _hosts_with_problems(
+    issuer_namespace: str, api: Api
+) -> list[tuple[HostToken, str | None]]:
+    hosts = await tokens.enrolled(api)
+    try:
+        found = await missing_access(api, hosts, issuer_namespace)
+    except ApiError as error:
+        return [(host, f"not checked: {error}") for host in hosts]
+    problems: dict[Account | None, str] = {
+        name: f"{missing.consequence}; run `{missing.remedy}`" for name, missing in found.items()
+    }
+    return [(host, problems.get(host.account)) for host in hosts]
+
+
+def _account(text: str) -> Account:
+    if text.count(":") != 1:
+        raise SettingError("write it as namespace:name, as `signet host list` shows it")
+    return Account(*text.split(":"))
+
+
+@command.command("grant", epilog=example("signet host grant workloads:database"))
+@click.argument("name", metavar="ACCOUNT", type=Parsed("namespace:name", _account))
+@_settings.kubeconfig
+@_settings.as_json
+def grant_rights(name: Account, kubeconfig: Path | None, as_json: bool) -> None:
+    """Give a service account whichever of a host's rights it lacks."""
+    roles = in_cluster(kubeconfig, lambda api: account.grant_missing(api, name))
+    lines = [f"Bound ClusterRole {role} to {name}." for role in roles]
+    text = "\n".join(lines) or f"{name} has the rights that a host needs."
+    report({"account": str(name), "granted": roles}, text, as_json)
 
 
 @command.command("revoke", epilog=example("signet host revoke db-01"))
@@ -139,7 +178,7 @@ def list_hosts(kubeconfig: Path | None, as_json: bool) -> None:
 @_settings.yes
 @_settings.as_json
 def revoke_host(name: str, kubeconfig: Path | None, yes: bool, as_json: bool, **only: str) -> None:
-    """Delete one host's token. Its certificate lasts until it expires."""
+    """Revoke one host's token for good. Its certificate lasts until it expires."""
     hosts = in_cluster(kubeconfig, tokens.enrolled)
     found = [host for host in hosts if host.name == name and only["id"] in (None, host.id)]
     if not found:
@@ -148,9 +187,12 @@ def revoke_host(name: str, kubeconfig: Path | None, yes: bool, as_json: bool, **
         raise SignetError(f"{name} has {len(found)} tokens; give an --id from `signet host list`")
     [token] = found
     secret = f"Secret {token.namespace}/{token.secret}"
-    _settings.confirm(f"Delete {secret}, so that {name} can renew no more?", yes=yes)
-    in_cluster(kubeconfig, token.delete)
-    done = f"Deleted {secret}. The token stops working in about 10 s."
+    _settings.confirm(f"Revoke the token in {secret}, so that {name} can renew no more?", yes=yes)
+    in_cluster(kubeconfig, token.revoke)
+    done = (
+        f"Revoked. The token stops working in about 10 s.\n{secret} is now empty. Keep it: it stops"
+        " a restore from bringing the token back."
+    )
     report(attrs.asdict(token), done, as_json)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
-from signet.diagnosis import access, complaints, policy, requests, roots
+from signet.diagnosis import access, complaints, hosts, policy, requests, roots
 from signet.diagnosis.finding import Finding, ok, problem, warning
 from signet.diagnosis.installation import APPLY, NAME, Installation, SettingsParser
 from signet.errors import SettingError, SignetError
@@ -50,6 +50,7 @@ _CHECKS: dict[str, Callable[[Installation], Awaitable[list[Finding]]]] = {
     "policy": policy.policy,
     "accounts": access.accounts,
     "pod requesters": access.pod_requesters,
+    "hosts": hosts.hosts,
     "roots": roots.roots,
     "requests": requests.requests,
 }

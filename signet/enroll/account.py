@@ -1,8 +1,9 @@
 """The service account that a host acts as: the rights that it needs, and any others that it has."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 from signet.agent.requester import AGENT_RIGHTS
+from signet.enroll.protocol import ROOT_CA_NAME
 from signet.errors import SignetError, printable
 from signet.kube.access import Right, groups_of, is_granted
 from signet.kube.api import Api, tolerating
@@ -20,10 +21,12 @@ from signet.pki.names import Account
 
 _ACCOUNTS = Resource("serviceaccounts")
 _LABELS = {MANAGED_BY: "signet"}
-_NEEDED = (*AGENT_RIGHTS, Right("get", CONFIG_MAPS, BUNDLE_NAME))
+# Cluster-wide, since a Role would be lost with the issuer's namespace. Both hold only public roots.
+TRUST_RIGHTS = (Right("get", CONFIG_MAPS, BUNDLE_NAME), Right("get", CONFIG_MAPS, ROOT_CA_NAME))
+_NEEDED = (*AGENT_RIGHTS, *TRUST_RIGHTS)
 
 
-async def prepare(api: Api, account: Account, issuer_namespace: str) -> None:
+async def prepare(api: Api, account: Account) -> None:
     """Create whatever is missing of the account and its rights."""
     if not await api.find(NAMESPACES.path(account.namespace)):
         raise SignetError(
@@ -33,30 +36,40 @@ async def prepare(api: Api, account: Account, issuer_namespace: str) -> None:
     with tolerating(409):
         metadata = {"name": account.name, "labels": _LABELS}
         await api.create(_ACCOUNTS.within(account.namespace).path(), {"metadata": metadata})
-    maps = CONFIG_MAPS.within(issuer_namespace)
-    for rights in (AGENT_RIGHTS, (Right("get", maps, BUNDLE_NAME),)):
-        held = [await is_granted(api, r, account.username) for r in rights]
-        if not all(held):
-            await _grant(api, account, rights)
+    await grant_missing(api, account)
 
 
-async def _grant(api: Api, account: Account, rights: tuple[Right, ...]) -> None:
+async def grant_missing(api: Api, account: Account) -> list[str]:
+    """Returns the name of each ClusterRole that had to be bound."""
+    roles = {f"signet-host:{account}": AGENT_RIGHTS, f"signet-host:{account}:trust": TRUST_RIGHTS}
+    granted = []
+    for name, rights in roles.items():
+        if await missing_rights(api, account, rights):
+            await _grant(api, account, name, rights)
+            granted.append(name)
+    return granted
+
+
+async def missing_rights(api: Api, account: Account, rights: Iterable[Right]) -> list[Right]:
+    return [right for right in rights if not await is_granted(api, right, account.username)]
+
+
+async def _grant(api: Api, account: Account, name: str, rights: tuple[Right, ...]) -> None:
     """Rights on one resource. Someone else's role of the same name is a conflict, never bound."""
-    resource, name = rights[0].resource, f"signet-host:{account}"
+    resource, names = rights[0].resource, [right.name for right in rights if right.name]
     rule = {
         "apiGroups": [resource.group],
         "resources": [resource.plural],
-        "verbs": [right.verb for right in rights],
-    } | ({"resourceNames": [rights[0].name]} if rights[0].name else {})
-    role = "Role" if resource.namespace else "ClusterRole"
+        "verbs": sorted({right.verb for right in rights}),
+    } | ({"resourceNames": names} if names else {})
     binding: Json = {
-        "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
         "subjects": [
             {"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}
         ],
     }
-    for kind, content in ((role, {"rules": [rule]}), (f"{role}Binding", binding)):
-        place = _rbac(kind, resource.namespace)
+    for kind, content in (("ClusterRole", {"rules": [rule]}), ("ClusterRoleBinding", binding)):
+        place = _rbac(kind, None)
         head = {"apiVersion": place.api_version, "kind": kind}
         metadata = {"name": name, "labels": _LABELS}
         await api.create_named(place.path(name), head | {"metadata": metadata} | content)

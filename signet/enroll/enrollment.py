@@ -48,7 +48,7 @@ class Enrollment:
             others = [t for t in await enrolled(self.api) if t.id != token.id]
             replaced = [other for other in others if self._is_for(other, offer)]
             for stray in replaced:
-                await stray.delete(self.api)
+                await stray.revoke(self.api)
         except ApiError as error:
             raise SignetError(
                 f"{token.name} has been sent its claim, but {error}; run this again for the outcome"
@@ -89,23 +89,25 @@ class Enrollment:
         if others := await account.other_rights(self.api, name):
             listed = "".join(f"\n  {role}" for role in others)
             self.confirm(f"The host would gain these other rights of {name}:{listed}")
-        await account.prepare(self.api, name, self.issuer_namespace)
+        await account.prepare(self.api, name)
 
     async def _hand_over(self, token: HostToken, offer: Offer, roots: bytes) -> bool:
         """Whether the host said that it has stored the claim."""
-        self.host.is_in_doubt = False
+        self.host.is_in_doubt = was_sent = False
         try:
             data = await token.create(self.api, self.patience)
             await self._check_name(offer)  # Another machine may be enrolling at this moment.
             claim = await self._claim(token, offer, data, roots)
             with about("the host is not claimed, since it would get no certificate"):
-                await rehearse(self.api.cluster, claim, self.patience)
+                has_own_route = bool(self.assignment.server)
+                await rehearse(self.api.cluster, claim, self.patience, has_own_route=has_own_route)
+            was_sent = True
             await self.host.call("POST", CLAIM, self._sealed(claim))
         except ReplyLostError:
             return False
         finally:
             if not self.host.is_in_doubt:
-                await token.withdraw(self.api)
+                await token.withdraw(self.api, was_sent=was_sent)
         return True
 
     async def _claim(

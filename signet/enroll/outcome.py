@@ -25,7 +25,7 @@ async def first_request(
             await trio.sleep(backoff.next())
             csr = await _latest_request(api, token)
             if not (csr or is_confirmed) and await _has_lost(api, token):
-                await token.withdraw(api)
+                await token.withdraw(api, was_sent=True)
                 raise SignetError("another claim reached the host first; see `signet host list`")
     if not (csr or is_confirmed):
         raise SignetError(

@@ -1,7 +1,13 @@
-"""Each host's token is a Secret of its own. Together they are the list of enrolled hosts."""
+"""Each host's token is a Secret of its own. Together they are the list of enrolled hosts.
+
+Such a token holds no nonce and no date, so a Secret that is made again under the same name, as by a
+restore, can bring it back. Names are therefore never reused, and a revocation leaves a tombstone:
+an empty Secret of that name, whose type no update can change.
+"""
 
 import base64
 import secrets
+from contextlib import suppress
 from typing import Self
 
 import attrs
@@ -9,10 +15,11 @@ import trio
 
 from signet.enroll.assignment import Assignment
 from signet.enroll.protocol import ID_LABEL
-from signet.errors import SignetError
+from signet.errors import SettingError, SignetError
 from signet.kube.api import Api, ApiError, tolerating
 from signet.kube.listing import list_all
 from signet.kube.resources import MANAGED_BY, Json, Resource
+from signet.pki.names import Account
 from signet.runtime import clock
 from signet.runtime.backoff import Backoff
 
@@ -20,6 +27,8 @@ _SECRETS = Resource("secrets")
 _TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT = "kubernetes.io/service-account.name"
 _NAME, _FINGERPRINT, _OPENLY = "signet/host", "signet/fingerprint", "signet/claimed-openly"
+_TOMBSTONE_TYPE, _REVOKED = "signet/revoked-token", "signet/revoked-host"
+_REVOKE_ATTEMPTS = 3
 
 
 @attrs.frozen(kw_only=True)
@@ -37,8 +46,6 @@ class HostToken:
 
     @classmethod
     def new(cls, assignment: Assignment, fingerprint: str, *, openly: bool) -> Self:
-        # Such a token holds no nonce and no date, so a Secret that had the name of a deleted one
-        # could bring the revoked token back.
         unique = secrets.token_hex(8)
         return cls(
             name=assignment.name,
@@ -66,6 +73,13 @@ class HostToken:
             secret=metadata["name"],
         )
 
+    @property
+    def account(self) -> Account | None:
+        """None if the annotation, which any tenant can write, names no possible account."""
+        with suppress(SettingError):
+            return Account(self.namespace, self.service_account)
+        return None
+
     async def create(self, api: Api, patience: float) -> dict[str, bytes]:
         """The Secret's data, once kube-controller-manager has filled it in."""
         metadata = {
@@ -89,15 +103,39 @@ class HostToken:
             " kube-controller-manager runs its serviceaccount-token controller"
         )
 
-    async def delete(self, api: Api) -> None:
+    async def revoke(self, api: Api) -> None:
+        """Replace the Secret with a tombstone. An interrupt does not stop this halfway."""
+        with trio.CancelScope(shield=True):
+            for _ in range(_REVOKE_ATTEMPTS):
+                await self._delete(api)
+                if not (error := await self._create_tombstone(api)):
+                    return
+                if error.status != 409:  # Otherwise something has restored the Secret already.
+                    break
+        raise SignetError(
+            f"Secret {self.namespace}/{self.secret} was deleted, but a restore would bring its"
+            f" token back, since {error}; then run `kubectl --namespace {self.namespace} create"
+            f" secret generic {self.secret} --type={_TOMBSTONE_TYPE}`"
+        )
+
+    async def _create_tombstone(self, api: Api) -> ApiError | None:
+        metadata = {"name": self.secret, "labels": {MANAGED_BY: "signet", _REVOKED: self.name}}
+        tombstone = {"metadata": metadata, "type": _TOMBSTONE_TYPE, "immutable": True}
+        try:
+            await api.create(_SECRETS.within(self.namespace).path(), tombstone)
+        except ApiError as error:
+            return error
+        return None
+
+    async def _delete(self, api: Api) -> None:
         with tolerating(404):
             await api.delete(_SECRETS.within(self.namespace).path(self.secret))
 
-    async def withdraw(self, api: Api) -> None:
-        """Delete a token that no host took, even while the command is being interrupted."""
+    async def withdraw(self, api: Api, *, was_sent: bool) -> None:
+        """Remove a token that no host took, even while the command is being interrupted."""
         with trio.CancelScope(shield=True):
             try:
-                await self.delete(api)
+                await (self.revoke(api) if was_sent else self._delete(api))
             except ApiError as error:
                 raise SignetError(
                     f"the enrolment failed, and its token could not be deleted: {error};"

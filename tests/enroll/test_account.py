@@ -74,17 +74,17 @@ async def test_only_missing_rights_are_granted(site):
     name = f"signet-host:{site.namespace}:web"
     async with admin_api(site.plane) as api:
         for _ in range(2):
-            await account.prepare(api, Account(site.namespace, "web"), site.home)
+            await account.prepare(api, Account(site.namespace, "web"))
     assert site.plane.admin.get(f"{RBAC}/clusterroles/{name}").status_code == 404
-    assert site.plane.admin.get(f"{RBAC}/namespaces/{site.home}/roles/{name}").is_success
+    assert site.plane.admin.get(f"{RBAC}/clusterroles/{name}:trust").is_success
     assert await other_rights(site) == []
 
 
 async def test_someone_elses_role_of_our_name_is_never_bound(site):
-    place, name = f"{RBAC}/namespaces/{site.home}", f"signet-host:{site.namespace}:web"
+    name = f"signet-host:{site.namespace}:web:trust"
     rules = [MAPS | {"verbs": ["*"]}]
-    site.plane.create(f"{place}/roles", {"metadata": {"name": name}, "rules": rules})
+    site.plane.create(f"{RBAC}/clusterroles", {"metadata": {"name": name}, "rules": rules})
     async with admin_api(site.plane) as api:
         with pytest.raises(ApiError, match="409"):
-            await account.prepare(api, Account(site.namespace, "web"), site.home)
-    assert site.plane.admin.get(f"{place}/rolebindings/{name}").status_code == 404
+            await account.prepare(api, Account(site.namespace, "web"))
+    assert site.plane.admin.get(f"{RBAC}/clusterrolebindings/{name}").status_code == 404

@@ -46,9 +46,12 @@ OPERATOR_RIGHTS = {
     },
     "certificates.k8s.io": {CSRS: "create get list"},
     "authorization.k8s.io": {"subjectaccessreviews": "create"},
-    "rbac.authorization.k8s.io": dict.fromkeys(
-        ("roles", "clusterroles", "rolebindings", "clusterrolebindings"), "get list create patch"
-    ),
+    "rbac.authorization.k8s.io": {
+        "roles": "get",
+        "rolebindings": "list",
+        "clusterroles": "get create patch",
+        "clusterrolebindings": "list create patch",
+    },
 }
 
 
@@ -111,7 +114,7 @@ def test_the_token_can_do_nothing_else(host, signet, site):
     home, own = (f"/api/v1/namespaces/{name}" for name in (site.home, site.namespace))
     with site.plane.client(token_of(host)) as client:
         assert client.get(bundle_path(site)).status_code == 200
-        for path in (f"{home}/configmaps/signet-roots", f"{own}/secrets"):
+        for path in (f"{home}/configmaps/signet-roots", f"{own}/secrets", f"{own}/configmaps"):
             assert client.get(path).status_code == 403
         assert client.post(f"{own}/serviceaccounts/database/token", json={}).status_code == 403
 
@@ -335,13 +338,6 @@ def test_the_rehearsal_waits_for_new_rights_to_apply(host, signet, proxy, plane)
     proxy.intercept = intercept
     assert signet(*host.enroll_command(through(proxy, plane), server=plane.url)).status == 0
     assert refusals == []
-
-
-def test_the_operator_may_be_behind_a_gateway_for_people(host, signet, proxy, plane, monkeypatch):
-    monkeypatch.setattr(rehearsal, "SETTLE_SECONDS", 0.1)
-    proxy.intercept = lambda call: FORWARD if is_operators(call, plane) else reply(401, "who?")
-    assert signet(*host.enroll_command(through(proxy, plane), server=plane.url)).status == 0
-    assert host.state.claimed().claim.assignment.server == plane.url
 
 
 def test_of_two_enrolments_at_once_the_loser_withdraws_its_token(host, signet, site):

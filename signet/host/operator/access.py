@@ -1,0 +1,50 @@
+"""Whether the accounts of enrolled hosts still have the permissions that a host needs."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import attrs
+
+from signet.agent.requester import AGENT_RIGHTS
+from signet.enroll.account import TRUST_RIGHTS, missing_rights
+from signet.enroll.tokens import HostToken
+from signet.kube.access import Right
+from signet.kube.api import Api
+from signet.kube.resources import CONFIG_MAPS
+from signet.pki.bundle import BUNDLE_NAME
+from signet.pki.names import Account
+from signet.runtime.tasks import map_concurrently
+
+
+@attrs.frozen
+class MissingAccess:
+    """What the hosts of one account cannot do, and the command that mends it."""
+
+    account: Account
+    consequence: str
+    is_failing: bool  # Already, and not only after a rotation of the cluster's CA or a restore.
+
+    @property
+    def remedy(self) -> str:
+        return f"signet host grant {self.account}"
+
+
+async def missing_access(
+    api: Api, hosts: Iterable[HostToken], issuer_namespace: str
+) -> dict[Account, MissingAccess]:
+    accounts = sorted({host.account for host in hosts if host.account})
+    found = await map_concurrently(partial(_check, api, issuer_namespace), accounts)
+    return {account: missing for account in accounts if (missing := found[account])}
+
+
+async def _check(api: Api, issuer_namespace: str, account: Account) -> MissingAccess | None:
+    if await missing_rights(api, account, AGENT_RIGHTS):
+        return MissingAccess(account, "cannot request certificates", is_failing=True)
+    if not await missing_rights(api, account, TRUST_RIGHTS):
+        return None
+    bundle = Right("get", CONFIG_MAPS.within(issuer_namespace), BUNDLE_NAME)
+    if await missing_rights(api, account, [bundle]):
+        consequence = f"cannot read the trust bundle in {issuer_namespace}"
+        return MissingAccess(account, consequence, is_failing=True)
+    consequence = f"may not outlast a new cluster CA, or a restore of {issuer_namespace}"
+    return MissingAccess(account, consequence, is_failing=False)
