@@ -6,12 +6,13 @@ each read and write. A line has one user at a time, and waits only when the sock
 
 import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self, TypeVar
 
 import attrs
 import trio
+from trio.lowlevel import wait_readable, wait_writable
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ class Line:
             secure = tls.wrap_socket(plain, server_hostname=name, do_handshake_on_connect=False)
         line = cls(secure)
         with line.closed_on_failure():
-            await line._when_able(secure.do_handshake)
+            await line._when_able(wait_readable, secure.do_handshake)
         return line
 
     @contextmanager
@@ -49,12 +50,12 @@ class Line:
     async def send_all(self, data: bytes) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
         while data:
-            data = data[await self._when_able(self._socket.send, data) :]
+            data = data[await self._when_able(wait_writable, self._socket.send, data) :]
 
     async def receive_some(self) -> bytes:
         """Empty at the end of the stream."""
-        await trio.lowlevel.wait_readable(self._socket)
-        received = await self._when_able(self._socket.recv, _RECORD_BYTES)
+        await wait_readable(self._socket)
+        received = await self._when_able(wait_readable, self._socket.recv, _RECORD_BYTES)
         # Take all that has come, or one busy watch would fall behind the many workers.
         with suppress(OSError):
             while len(received) < _MOST_AT_ONCE and (more := self._socket.recv(_RECORD_BYTES)):
@@ -72,14 +73,22 @@ class Line:
     def close(self) -> None:
         self._socket.close()
 
-    async def _when_able(self, operation: Callable[..., T], *arguments: object) -> T:
+    async def _when_able(
+        self,
+        wait: Callable[[socket.socket], Awaitable[None]],
+        operation: Callable[..., T],
+        *arguments: object,
+    ) -> T:
+        """TLS says what it is waiting for. A plain socket does not, so the caller gives `wait`."""
         while True:
             try:
                 return operation(*arguments)
             except ssl.SSLWantReadError:
-                await trio.lowlevel.wait_readable(self._socket)
-            except (ssl.SSLWantWriteError, BlockingIOError):
-                await trio.lowlevel.wait_writable(self._socket)
+                await wait_readable(self._socket)
+            except ssl.SSLWantWriteError:
+                await wait_writable(self._socket)
+            except BlockingIOError:
+                await wait(self._socket)
 
 
 def root_cause(error: BaseException) -> str:

@@ -1,11 +1,14 @@
 """Addresses, backoff, files, logs and the life cycle."""
 
 import json
+import socket
+import ssl
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import trio
+import trio.testing
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +17,7 @@ from signet.runtime import bearer, files, lifecycle
 from signet.runtime.address import Address
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
+from signet.runtime.line import Line
 from signet.runtime.log import write
 from signet.runtime.trouble import Trouble
 
@@ -143,3 +147,48 @@ def test_a_log_that_cannot_be_written_stops_nothing(monkeypatch):
         patch.setattr("os.write", full)
         write("warning", "lost", {})
     assert len(attempts) == 1
+
+
+class Hesitant(socket.socket):
+    """Its first read raises `hesitation`, although the socket was said to be readable."""
+
+    reads = 0
+
+    def recv(self, size):
+        self.reads += 1
+        assert self.reads < 10, "the reader spins"
+        received = super().recv(size)
+        if self.reads == 1:
+            raise self.hesitation
+        return received
+
+
+@pytest.mark.parametrize(
+    ("hesitation", "reads"),
+    [(BlockingIOError, 1), (ssl.SSLWantReadError, 1), (ssl.SSLWantWriteError, 2)],
+)
+async def test_a_read_that_would_block_waits_for_data(nursery, hesitation, reads):
+    near, far = socket.socketpair()
+    with Hesitant(fileno=near.detach()) as ours, far:
+        ours.setblocking(False)
+        ours.hesitation = hesitation
+        far.send(b"false alarm")
+
+        async def send_later():
+            await trio.testing.wait_all_tasks_blocked()
+            assert ours.reads == reads
+            far.send(b"data")
+
+        nursery.start_soon(send_later)
+        assert await Line(ours).receive_some() == b"data"
+
+
+async def test_a_write_that_would_block_waits_for_room(nursery):
+    ours, theirs = socket.socketpair()
+    ours.setblocking(False)
+    nursery.start_soon(Line(ours).send_all, bytes(2**22))
+    with ours, trio.socket.from_stdlib_socket(theirs) as reader:
+        missing = 2**22
+        while missing > 0:
+            missing -= len(await reader.recv(2**16))
+    assert missing == 0
