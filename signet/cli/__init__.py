@@ -14,6 +14,8 @@ from signet.errors import SignetError, printable
 
 
 class _Commands(click.Group):
+    """Finds subcommands among this package's modules, and imports each on demand."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_"))
 

@@ -1,19 +1,27 @@
 """How a command that an operator types asks the cluster."""
 
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import TypeVar
+
+import click
 
 from signet.kube import cluster
 from signet.kube.api import Api
 from signet.runtime import lifecycle
 
 T = TypeVar("T")
+_CLUSTER = "signet.cluster"
 
 
-def in_cluster(kubeconfig: Path | None, action: Callable[[Api], Awaitable[T]]) -> T:
+def in_cluster(kubeconfig: cluster.Selection, action: Callable[[Api], Awaitable[T]]) -> T:
+    # Found once for each command: one that asks twice must neither need a second login, nor
+    # follow a `kubectl config use-context` that came while it waited for a "yes".
+    kept = click.get_current_context().meta
+    if _CLUSTER not in kept:
+        kept[_CLUSTER] = cluster.find(kubeconfig, for_operator=True)
+
     async def act() -> T:
-        async with Api(cluster.find(kubeconfig)) as api:
+        async with Api(kept[_CLUSTER]) as api:
             return await action(api)
 
     return lifecycle.run(act)

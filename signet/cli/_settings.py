@@ -1,7 +1,8 @@
 """How a setting is declared, and the settings that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -10,9 +11,13 @@ from signet.pki import names
 from signet.runtime import files
 from signet.runtime.address import Address
 
+if TYPE_CHECKING:
+    from signet.kube.cluster import Selection
+
 F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_NAMESPACE = "signet-system"
 MAX_SECONDS = 2**31 - 1  # The API holds intervals as int32.
+_CONTEXT = "signet.context"
 
 
 class Parsed(click.ParamType[Any]):
@@ -30,11 +35,15 @@ class Parsed(click.ParamType[Any]):
 
 
 class _Path(Parsed):
+    """A path, which the shell can complete."""
+
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
         return click.Path().shell_complete(ctx, param, incomplete)
 
 
 class _Setting(click.Option):
+    """An option whose variable is trimmed, and counts as unset when blank."""
+
     def resolve_envvar_value(self, ctx: click.Context) -> str | None:
         return _trimmed(super().resolve_envvar_value(ctx) or "") or None
 
@@ -82,12 +91,38 @@ NAMESPACE = Parsed("name", names.namespace_name)
 NAME = Parsed("name", names.object_name)
 TRUST_DOMAIN = Parsed("domain", names.trust_domain)
 
-kubeconfig = setting(
-    "--kubeconfig",
-    None,
-    "How to reach the cluster.",
-    type=PATH,
-    show_default="KUBECONFIG, the pod's service account, then ~/.kube/config",
+
+def _note_context(ctx: click.Context, _: click.Parameter, name: str | None) -> None:
+    ctx.meta[_CONTEXT] = name
+
+
+def _with_context(ctx: click.Context, _: click.Parameter, file: Path | None) -> "Selection":
+    from signet.kube.cluster import NamedContext
+
+    return NamedContext(name, file) if (name := ctx.meta.get(_CONTEXT)) else file
+
+
+# Both flags reach the command as one value, `kubeconfig`, which `cluster.find` takes.
+kubeconfig = group(
+    setting(
+        "--kubeconfig",
+        None,
+        "How to reach the cluster.",
+        type=PATH,
+        callback=_with_context,
+        show_default="KUBECONFIG, ~/.kube/config, then the pod's service account;"
+        " `run` and `agent` prefer that account to ~/.kube/config",
+    ),
+    setting(
+        "--context",
+        None,
+        "Which of the kubeconfig's contexts to use.",
+        metavar="NAME",
+        callback=_note_context,
+        is_eager=True,
+        expose_value=False,
+        show_default="its current-context",
+    ),
 )
 signer_name = setting(
     "--signer-name",
@@ -109,9 +144,14 @@ yes = click.option("--yes", is_flag=True, help="Do not ask first.")
 
 def home_namespace(given: str | None) -> str:
     """The value of --state-namespace, with its default."""
-    from signet.kube.cluster import own_namespace
+    from signet.kube.cluster import own_namespace, uses_pod_account
 
-    return given or own_namespace() or DEFAULT_NAMESPACE
+    # The pod of an operator who brings a kubeconfig may be anywhere, even in another cluster.
+    ctx = click.get_current_context()
+    is_issuers_pod = ctx.command.name == "run" or uses_pod_account(
+        ctx.params.get("kubeconfig"), for_operator=True
+    )
+    return given or (is_issuers_pod and own_namespace()) or DEFAULT_NAMESPACE
 
 
 def confirm(question: str, *, yes: bool) -> None:

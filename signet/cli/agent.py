@@ -146,7 +146,7 @@ def command(
     reload_token_file: Path | None,
     health_address: Address | None,
     metrics_address: Address | None,
-    kubeconfig: Path | None,
+    kubeconfig: cluster.Selection,
     enrollment: str | None,
     enrollment_address: Address,
     state_dir: Path,

@@ -1,6 +1,7 @@
 """Authenticated connections to the API server, renewed as credentials change."""
 
 import math
+from collections.abc import Iterable
 
 import httpx
 import trio
@@ -14,13 +15,15 @@ from signet.runtime.tunnel import Proxy
 
 
 class Session:
+    """Sends requests to one API server, each with the credentials that are current."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._credentials: Credentials | None = None
         self._good_until = -math.inf
         self._refreshing = trio.Lock()
         self._transport = Transport()
-        self._headers: dict[str, str] = {}
+        self._headers: list[tuple[bytes, bytes]] = []
         self._prefix = cluster.server.raw_path.rstrip(b"/")
 
     async def refresh(self) -> None:
@@ -34,6 +37,7 @@ class Session:
     def doubt(self) -> None:
         """The server refused our credentials, or we its certificate: read the files again."""
         self._good_until = -math.inf
+        self._cluster.invalidate()
 
     async def send(
         self, method: str, target: str, headers: dict[str, str], content: bytes | None
@@ -42,7 +46,7 @@ class Session:
         request = httpx.Request(
             method,
             cluster.server,
-            headers=self._headers | headers,
+            headers=self._headers + _encoded(headers.items()),
             content=content,
             extensions={
                 "target": self._prefix + target.encode(),
@@ -61,11 +65,17 @@ class Session:
             await previous.aclose()
         self._credentials = new
         self._good_until = trio.current_time() + new.good_for_seconds
-        self._headers = {"User-Agent": f"signet/{__version__}"}
+        headers = [("User-Agent", f"signet/{__version__}"), *new.headers]
         if new.token:
-            self._headers["Authorization"] = f"Bearer {new.token}"
+            headers.append(("Authorization", f"Bearer {new.token}"))
+        self._headers = _encoded(headers)
 
     def _new_transport(self, credentials: Credentials) -> Transport:
         context = tls.client_context(credentials.authorities, credentials.key_and_chain)
         proxy = self._cluster.proxy_url or proxy_for(self._cluster.server)
-        return Transport(context, Proxy.parse(proxy) if proxy else None)
+        return Transport(context, Proxy.parse(proxy, credentials.authorities) if proxy else None)
+
+
+def _encoded(headers: Iterable[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
+    """httpx would take only ASCII, and a name to impersonate may be any text."""
+    return [(name.encode(), value.encode()) for name, value in headers]

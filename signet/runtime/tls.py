@@ -1,7 +1,9 @@
 """TLS contexts, from PEM held in memory."""
 
+import re
 import ssl
 import tempfile
+from contextlib import suppress
 
 from signet.errors import SignetError
 
@@ -15,13 +17,20 @@ def client_context(authorities: bytes | None, key_and_chain: bytes | None = None
     if authorities is None:
         context.load_default_certs()
     else:
-        try:
-            context.load_verify_locations(cadata=authorities.decode("ascii", "ignore"))
-        except (ssl.SSLError, ValueError) as error:
-            raise SignetError("the server's CA is not a PEM certificate; check it") from error
+        _trust(context, authorities)
     if key_and_chain:
         present(context, key_and_chain)
     return context
+
+
+def _trust(context: ssl.SSLContext, authorities: bytes) -> None:
+    """One block at a time, so that as in Go one that is unreadable does not cost the rest."""
+    text = authorities.decode("ascii", "ignore")
+    for block in re.findall(f"(?m)^{ssl.PEM_HEADER}[^-]*{ssl.PEM_FOOTER}", text):
+        with suppress(ssl.SSLError, ValueError):
+            context.load_verify_locations(cadata=block)
+    if not context.cert_store_stats()["x509"]:
+        raise SignetError("the server's CA is not a PEM certificate; check it")
 
 
 def present(context: ssl.SSLContext, key_and_chain: bytes) -> None:

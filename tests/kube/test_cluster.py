@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import httpx
 import pytest
@@ -12,9 +13,12 @@ from signet.errors import SettingError, SignetError
 from signet.kube import cluster, exec_plugin
 from signet.kube.api import Api
 from signet.kube.proxies import proxy_for
+from tests.kube.slow_plugin import SlowPlugin
 from tests.support import kubeconfig, mutations
 
 EXEC = "client.authentication.k8s.io/v1"
+TRUE = {"command": "true", "apiVersion": EXEC}
+EXPIRED_JWT = "e30.eyJleHAiOjF9.s3cret"  # {"exp": 1}
 AS_TYPED = """\ufeff# Our cluster\r
 current-context: c\r
 \r
@@ -25,6 +29,10 @@ clusters:\r
 users:\r
 - {name: u, user: {token: s3cret}}\r
 """
+
+
+def oidc(token):
+    return {"name": "oidc", "config": {"id-token": token}}
 
 
 async def credentials(path):
@@ -116,8 +124,17 @@ def test_a_pod_without_a_token_is_told_how_to_get_one(pod, monkeypatch):
         ("not a URL", {"server": {"server": "https://localhost:0"}}),
         ("control character", {"server": {"tls-server-name": "a\0b"}}),
         ("in the clear", {"server": {"server": "http://127.0.0.1:1", "proxy-url": "127.0.0.1"}}),
-        ("belong together", {"user": {"client-key-data": "YWJj"}}),
-        ("'as' is not supported", {"user": {"as": "admin"}}),
+        ("belong together", {"user": {"client-certificate-data": "YWJj"}}),
+        ("set 'as' too", {"user": {"as-groups": ["admins"]}}),
+        ("lists of text", {"user": {"as": "a", "as-groups": "admins"}}),
+        ("control character", {"user": {"as": "a\r\nAuthorization: s3cret"}}),
+        ("both a username and a token", {"user": {"username": "a", "token": "s3cret"}}),
+        ("only auth-provider is oidc", {"user": {"auth-provider": {"name": "gcp"}}}),
+        ("run `kubectl version`", {"user": {"auth-provider": oidc("s3cret")}}),
+        ("run `kubectl version`", {"user": {"auth-provider": oidc(EXPIRED_JWT)}}),
+        ("unknown apiVersion", {"user": {"exec": {"command": "true", "apiVersion": "v1"}}}),
+        ("unknown interactiveMode", {"user": {"exec": TRUE | {"interactiveMode": "Yes"}}}),
+        ("settings are not text", {"user": {"exec": TRUE | {"args": ["s3cret\0"]}}}),
         ("exec needs", {"user": {"exec": {"args": []}}}),
         ("cannot run", {"user": {"exec": {"command": "./absent", "apiVersion": EXEC}}}),
     ],
@@ -134,6 +151,9 @@ async def test_an_unusable_setting_names_the_cause_and_no_secret(tmp_path, cause
         ("", "no current-context"),
         ("- a", "not a kubeconfig"),
         ("current-context: x", "no context is named 'x'"),
+        ("current-context: x\ncontexts: [{name: x}, {name: x}]", "more than one context"),
+        pytest.param("[" * 200_000, "not YAML", id="deep"),
+        ("a: !!timestamp s3cret", "not YAML; mend it$"),
         ("a: b\ntoken: s3cret: [", r"not YAML \(line 2\); mend it$"),
         ("a: !!python/object/apply:os.getpid []", "not YAML"),
     ],
@@ -165,11 +185,68 @@ async def test_a_plugin_may_give_a_client_certificate(tmp_path):
     assert (await credentials(plugin(tmp_path, f"echo '{status}'"))).key_and_chain == b"KEY\nCHAIN"
 
 
-@pytest.mark.parametrize("script", ["echo s3cret", "echo s3cret; false", "echo {}", "exec sleep 9"])
-async def test_a_plugin_that_fails_is_named_and_not_quoted(tmp_path, monkeypatch, script):
-    monkeypatch.setattr(exec_plugin, "DEADLINE_SECONDS", 0.2)
-    with pytest.raises(SignetError, match=r"^the credential plugin sh gave no credential; [^3]*$"):
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("echo s3cret", "printed no ExecCredential"),
+        ("echo '{s3cret'", "printed no ExecCredential"),
+        ("echo '{status: {clientKeyData: s3cret}}'", "printed no ExecCredential"),
+        ("echo '{apiVersion: s3cret}'", f"did not answer in {EXEC}"),
+        ("echo s3cret; exit 7", "ended with status 7"),
+    ],
+)
+async def test_a_plugin_that_fails_is_named_and_not_quoted(tmp_path, script, cause):
+    with pytest.raises(SignetError, match=f"^the credential plugin sh {cause}") as refused:
         await credentials(plugin(tmp_path, script))
+    assert "s3cret" not in str(refused.value)
+
+
+@given(mutations(b'{"status": {"token": "s3cret", "expirationTimestamp": "2099-01-01T00:00:00Z"}}'))
+def test_a_mangled_answer_never_crashes_or_shows_its_token(output):
+    try:
+        _, expiry = exec_plugin.ExecPlugin(TRUE, Path(), None)._parse(output)
+    except SignetError as error:
+        assert "s3cret" not in str(error)  # noqa: PT017
+    else:
+        assert expiry.tzinfo
+
+
+async def test_a_missing_plugin_gives_its_install_hint_on_one_line(tmp_path):
+    spec = {"command": "./absent", "apiVersion": EXEC, "installHint": "Install it:\n  brew x\x1b\n"}
+    with pytest.raises(SignetError, match=r"not found.*; Install it: brew x\\x1b$"):
+        await credentials(kubeconfig(tmp_path, user={"exec": spec}))
+
+
+async def test_a_plugin_that_is_no_program_is_named(tmp_path):
+    (tmp_path / "plugin").write_bytes(b"\0")
+    (tmp_path / "plugin").chmod(0o755)
+    with pytest.raises(SignetError, match=r"cannot run .*/plugin: Exec format error"):
+        await credentials(kubeconfig(tmp_path, user={"exec": TRUE | {"command": "./plugin"}}))
+
+
+@pytest.mark.timeout(2)  # By the real clock, since this test moves trio's.
+async def test_a_plugin_may_take_65_seconds(tmp_path, mock_clock, nursery):
+    slow = SlowPlugin(tmp_path, "t")
+    nursery.start_soon(slow.answer_after, 65, mock_clock)
+    mock_clock.rate = 1
+    assert (await credentials(kubeconfig(tmp_path, user=slow.user))).token == "t"
+
+
+async def test_a_plugin_that_never_answers_is_given_up(tmp_path, autojump_clock):
+    with pytest.raises(SignetError, match="gave no answer in 900 s"):
+        await credentials(plugin(tmp_path, "exec sleep 9"))
+
+
+async def test_a_plugin_runs_again_only_when_its_token_is_refused(tmp_path, plane):
+    script = f"echo >> {tmp_path}/runs; echo '{json.dumps({'status': {'token': 'wrong'}})}'"
+    server = {"server": plane.url, "certificate-authority": str(plane.ca_file)}
+    spec = {"command": "sh", "args": ["-c", script], "apiVersion": EXEC}
+    async with Api(cluster.find(kubeconfig(tmp_path, server, {"exec": spec}))) as api:
+        await api.cluster.credentials()  # As `signet enroll` does, for the cluster's CA.
+        for runs in (1, 2):
+            with pytest.raises(SignetError, match="answered 401"):
+                await api.get("/api")
+            assert (tmp_path / "runs").read_text().count("\n") == runs
 
 
 @pytest.mark.parametrize("case", [str.upper, str.lower])
@@ -201,7 +278,7 @@ def test_proxy_variables_are_read_as_go_reads_them(monkeypatch, case, host, no_p
 
 
 async def test_a_secret_in_place_of_a_path_is_not_repeated(tmp_path, monkeypatch):
-    for user in ({"tokenFile": "s3cret"}, {"client-key": "-----BEGIN s3cret"}):
+    for user in ({"tokenFile": "s3cret"}, {"client-certificate": "-----BEGIN s3cret"}):
         with pytest.raises(SignetError, match="the kubeconfig's") as refused:
             await credentials(kubeconfig(tmp_path, user=user))
         assert "s3cret" not in str(refused.value)

@@ -1,63 +1,23 @@
-"""The real API server, through an HTTP proxy."""
+"""The real API server, through an HTTP or SOCKS5 proxy."""
 
 import ssl
-from contextlib import asynccontextmanager, suppress
-from functools import partial
+from contextlib import suppress
 
 import httpx
 import psutil
 import pytest
 import trio
+import trio.testing
 import trustme
+from hypothesis import given
 
-from signet.kube import cluster
-from signet.kube.api import Api, ApiError
+from signet.kube.api import ApiError
+from signet.runtime import socks
 from signet.runtime.tunnel import Proxy
-from tests.support import kubeconfig, running
+from tests.kube.gateway import SOCKS_LOGIN, SOCKS_OPEN, Gateway
+from tests.support import mutations
 
 PATH = "/api/v1/namespaces/default"
-OPEN = b"HTTP/1.1 200 OK\r\n\r\n"
-
-
-class Gateway:
-    """Leads every tunnel to the API server, whatever was asked for."""
-
-    def __init__(self, plane, directory):
-        self.plane, self.directory = plane, directory
-        self.heads, self.answer, self.has_backend, self.tls = [], OPEN, True, None
-
-    @asynccontextmanager
-    async def listening(self, start="http://"):
-        async with running(partial(trio.serve_tcp, self._serve, 0, host="127.0.0.1")) as listeners:
-            yield f"{start}127.0.0.1:{listeners[0].socket.getsockname()[1]}"
-
-    @asynccontextmanager
-    async def api(self, start="http://", **fields):
-        plane = self.plane
-        async with self.listening(start) as url:
-            server = {"server": plane.url, "certificate-authority": str(plane.ca_file)}
-            server |= {"proxy-url": url} | fields
-            config = kubeconfig(self.directory, server, {"token": plane.admin_token})
-            async with Api(cluster.find(config)) as api:
-                yield api
-
-    async def _serve(self, client):
-        if self.tls:
-            client = trio.SSLStream(client, self.tls, server_side=True)
-        with suppress(trio.BrokenResourceError):
-            self.heads.append(bytes(await client.receive_some()))
-            await client.send_all(self.answer)
-            if self.has_backend:
-                server = await trio.open_tcp_stream("127.0.0.1", self.plane.port)
-                async with server, trio.open_nursery() as nursery:
-                    nursery.start_soon(carry, client, server)
-                    nursery.start_soon(carry, server, client)
-
-
-async def carry(source, sink):
-    with suppress(trio.BrokenResourceError):
-        async for chunk in source:
-            await sink.send_all(chunk)
 
 
 @pytest.fixture
@@ -125,3 +85,50 @@ async def test_the_target_has_a_port_and_brackets(gateway, server, target):
     async with gateway.listening() as url:
         (await Proxy.parse(url).tunnel_to(httpx.URL(f"https://{server}"))).close()
     assert gateway.heads[0].startswith(f"CONNECT {target} ".encode())
+
+
+@pytest.mark.parametrize(
+    ("server", "address"),
+    [
+        ("192.0.2.1", b"\1\xc0\0\2\1"),
+        ("[::1]", b"\4" + bytes(15) + b"\1"),
+        ("api.example.com", b"\3\x0fapi.example.com"),
+    ],
+)
+async def test_a_socks_proxy_is_told_its_login_and_the_address(gateway, server, address):
+    gateway.has_backend, gateway.answer = False, SOCKS_LOGIN
+    async with gateway.listening("socks5://me:p%40ss@") as url:
+        (await Proxy.parse(url).tunnel_to(httpx.URL(f"https://{server}"))).close()
+    assert gateway.heads == [b"\5\2\0\2", b"\1\2me\4p@ss", b"\5\1\0" + address + b"\1\xbb"]
+
+
+@pytest.mark.parametrize(
+    ("login", "answers", "said"),
+    [
+        ("", [b"HTTP/1.1 400"], "did not speak SOCKS5"),
+        ("", [b"\5"], "failed: it hung up"),
+        ("", [b"\5\xff"], "asks for a login"),
+        ("", [SOCKS_OPEN[0], b"\5\5\0\1"], "answered with SOCKS5 error 5"),
+        ("me:s3cret@", [SOCKS_LOGIN[0], b"\1\1"], "refused the user and password"),
+        (f"me:{'s3cret' * 50}@", SOCKS_LOGIN[:1], "failed: .* 255 bytes"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+async def test_a_socks_proxys_fault_is_named_as_its_own(gateway, login, answers, said):
+    gateway.has_backend, gateway.answer = False, answers
+    async with gateway.api(f"socks5://{login}") as api:
+        with pytest.raises(ApiError, match=rf"the proxy 127.0.0.1:\d+ {said}") as failed:
+            await api.get(PATH)
+    assert "s3cret" not in str(failed.value)
+
+
+@given(mutations(b"".join(SOCKS_LOGIN)))
+def test_any_answer_of_a_socks_proxy_is_a_tunnel_or_a_refusal(answers):
+    async def ask():
+        ours, theirs = trio.testing.memory_stream_pair()
+        await theirs.send_all(answers)
+        await theirs.send_eof()
+        return await socks.connect(ours, httpx.URL("socks5://a:b@c"), httpx.URL("https://d"))
+
+    with suppress(ConnectionError):
+        assert trio.run(ask) or answers.startswith(b"\5")

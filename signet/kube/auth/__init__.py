@@ -1,0 +1,1 @@
+"""Reading a kubeconfig's entries, and turning its user into credentials."""
