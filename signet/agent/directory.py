@@ -7,6 +7,7 @@ tls.key -> ..data/tls.key      Each name leads through one link,
 import os
 import secrets
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,11 +26,15 @@ _OURS = "..signet-"
 _RELOADED = "..reloaded"
 # The Rust implementation's half-written files, which may hold a key.
 _LITTER = (f"{_OURS}*", ".tls.key.*.tmp", ".tls.crt.*.tmp")
+_MOST_BYTES = 16 * 1024  # Far more than a key and a leaf.
+
+# Each file's mode and content, as a reader would find them. One that cannot be read is left out.
+Snapshot = dict[str, tuple[int, bytes]]
 
 
 @attrs.frozen
 class IdentityDirectory:
-    """Whoever writes holds `files.locked` on the path."""
+    """Whoever writes holds a `files.DirectoryLock` on the path."""
 
     path: Path
 
@@ -45,17 +50,17 @@ class IdentityDirectory:
                 raise SignetError("the files or their modes were changed")
         return credential
 
-    def is_whole(self) -> bool:
-        return all(os.access(self.path / name, os.F_OK) for name in MODES)
+    def snapshot(self) -> Snapshot:
+        return _snapshot(self.path)
 
-    def install(self, credential: Credential) -> None:
+    def install(self, credential: Credential) -> Snapshot:
         """Atomic and durable. On failure, whatever was there is still there."""
         with files.writing(self.path):
             try:
                 files.make_directory(self.path)
                 if foreign := [name for name in MODES if not self._is_linked(name)]:
                     self._take_over(foreign)
-                self._switch_to(_contents(credential))
+                return self._switch_to(_contents(credential))
             except OSError:
                 self.sweep()
                 raise
@@ -93,14 +98,16 @@ class IdentityDirectory:
         for name in foreign:
             self._link(name, f"{_CURRENT}/{name}")
 
-    def _switch_to(self, contents: dict[str, bytes]) -> None:
+    def _switch_to(self, contents: dict[str, bytes]) -> Snapshot:
         generation = self._new_name()
         files.make_directory(generation)
         for name, content in contents.items():
             files.create(generation / name, content, MODES[name])
         files.sync_directory(generation)
+        written = _snapshot(generation)  # Read back, since some file systems impose their modes.
         self._link(_CURRENT, generation.name)
         files.sync_directory(self.path)
+        return written
 
     def _link(self, name: str, target: str) -> None:
         staged, path = self._new_name(), self.path / name
@@ -122,6 +129,21 @@ class IdentityDirectory:
 
     def _new_name(self) -> Path:
         return self.path / f"{_OURS}{secrets.token_hex(8)}"
+
+
+def _snapshot(directory: Path) -> Snapshot:
+    """An idle agent does this every few seconds, so it uses bare descriptors."""
+    found = {}
+    for name in MODES:
+        with suppress(OSError):
+            descriptor = os.open(f"{directory}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                # With fsGroup, kubelet adds the group's write bit.
+                mode = os.fstat(descriptor).st_mode & ~stat.S_IWGRP
+                found[name] = mode, os.read(descriptor, _MOST_BYTES)
+            finally:
+                os.close(descriptor)
+    return found
 
 
 def _is_real_directory(path: Path) -> bool:

@@ -4,10 +4,8 @@ import hashlib
 import random
 from datetime import datetime, timedelta
 
-import trio
-
 from signet.agent import schedule
-from signet.agent.directory import IdentityDirectory
+from signet.agent.output import Output
 from signet.agent.requester import Requester
 from signet.agent.settings import Settings
 from signet.agent.trust import TrustFile
@@ -24,8 +22,10 @@ UNTRUSTED_SPREAD = timedelta(seconds=4)
 
 
 class Keeper:
+    """Holds the workload's credential, and keeps a valid one in the identity directory."""
+
     def __init__(self, settings: Settings, api: Api, clock: Clock) -> None:
-        self.directory = IdentityDirectory(settings.output_dir)
+        self.output = Output(settings.output_dir)
         self.trust = TrustFile(settings.bundle_file, clock)
         self.credential: Credential | None = None
         self._settings = settings
@@ -38,18 +38,15 @@ class Keeper:
 
     def resume(self) -> None:
         """Keep what an earlier agent installed, if it is good for these settings."""
-        self.directory.sweep()
         try:
-            if stored := self.directory.load():
+            if stored := self.output.load():
                 self._check(stored)
                 self._hold(stored, "kept", not_before=self._clock())
         except SignetError as error:
             log.info("replacing the stored credential", cause=str(error))
 
     def problem(self) -> str | None:
-        if self.credential and not is_in_date(self.credential.leaf, now := self._clock()):
-            return f"the certificate is {dates(self.credential.leaf, now)}"
-        return self._fault
+        return self._credential_problem() or self.output.problem
 
     def seconds_until_due(self) -> float:
         """By the wall clock, which goes on during a suspend, and may be stepped either way."""
@@ -59,13 +56,6 @@ class Keeper:
 
     def seconds_overdue(self) -> float:
         return max(0, (self._clock() - self._due_at).total_seconds())
-
-    def look(self) -> None:
-        """Notice a new bundle, and files that someone has removed."""
-        self.trust.look()
-        if not self.problem() and not self.directory.is_whole():
-            self._fault = f"the files in {self.directory.path} were removed"
-            self._unsaved, self._due_at = self.credential, self._clock()
 
     def digest(self) -> str:
         """Changes whenever the proxy has something new to load."""
@@ -83,7 +73,7 @@ class Keeper:
             self._check(credential)
             self._check_skew(credential, timedelta(seconds=waited))
         self._unsaved = credential
-        await trio.to_thread.run_sync(self.directory.install, credential)
+        await self.output.install(credential)
         self._unsaved = None
         leaf, now = credential.leaf, self._clock()
         rest = schedule.rest_after_renewal(
@@ -91,6 +81,21 @@ class Keeper:
         )
         self._hold(credential, "installed", not_before=now + rest)
         self._check_again()  # The bundle may have changed while the disk was busy.
+
+    async def restore(self) -> bool:
+        """Lock the directory again, and put the credential back if it is good. True if it did."""
+        self.output.lock_again()
+        # A write that is under way is of a newer credential.
+        if not self.credential or self._credential_problem() or self.output.is_writing:
+            return False
+        await self.output.install(credential := self.credential)
+        self._log("installed", credential)
+        return True
+
+    def _credential_problem(self) -> str | None:
+        if self.credential and not is_in_date(self.credential.leaf, now := self._clock()):
+            return f"the certificate is {dates(self.credential.leaf, now)}"
+        return self._fault
 
     def _hold(self, credential: Credential, event: str, not_before: datetime) -> None:
         leaf = credential.leaf
@@ -101,11 +106,14 @@ class Keeper:
             not_before, schedule.renewal_time(start, end, self._settings.lead, jitter)
         )
         self.credential, self._fault = credential, None
+        self._log(event, credential)
+
+    def _log(self, event: str, credential: Credential) -> None:
         log.info(
             event,
             identity=str(self._settings.identity),
-            serial=serial(leaf),
-            expires=timestamp(end),
+            serial=serial(credential.leaf),
+            expires=timestamp(credential.leaf.not_valid_after_utc),
             renews=timestamp(self._due_at),
         )
 
@@ -119,7 +127,7 @@ class Keeper:
         """A leaf that seems old on arrival is taken only when we have nothing better."""
         now = self._clock()
         signed_at = credential.leaf.not_valid_before_utc + BACKDATE
-        if now - signed_at > waited + BACKDATE and not self.problem():
+        if now - signed_at > waited + BACKDATE and not self._credential_problem():
             raise SignetError(
                 f"the new certificate is {dates(credential.leaf, now)};"
                 " this clock is over five minutes ahead of the issuer's, so set both"

@@ -39,6 +39,10 @@ class Reloader:
                 self._owed_since = trio.current_time()
             self._changed.ring()
 
+    def invalidate(self) -> None:
+        """What the proxy has loaded is no longer known, so the next `want` sends a reload."""
+        self._wanted = None
+
     async def run(self) -> None:
         first = self._settings.poll_seconds
         backoff, trouble = Backoff(first, max(first, OUTAGE_CAP_SECONDS)), Trouble("reload failed")

@@ -32,6 +32,8 @@ class GoneError(SignetError):
 
 @attrs.define
 class _Outstanding:
+    """A request that has no answer yet, with its key."""
+
     key: Ed25519PrivateKey = attrs.field(factory=Ed25519PrivateKey.generate, repr=False)
     # Named here, not by the server, so that a create whose reply was lost can be repeated.
     name: str = attrs.field(factory=lambda: f"signet-{secrets.token_hex(8)}")
@@ -44,6 +46,8 @@ class _Outstanding:
 
 
 class Requester:
+    """Creates a CSR for a new key, and polls it until it is issued or refused."""
+
     def __init__(self, api: Api, order: Order) -> None:
         self._api = api
         self._order = order
@@ -51,6 +55,8 @@ class Requester:
 
     async def obtain(self) -> tuple[Credential, float]:
         """An unchecked credential, and how many seconds ago it was asked for."""
+        # Before our deadline starts: a credential plugin may take longer, and has its own.
+        await self._api._authenticate()
         if not self._outstanding or self._outstanding.age > STALE_SECONDS:
             self._outstanding = _Outstanding()
         request, order = self._outstanding, self._order

@@ -1,4 +1,4 @@
-"""The agent as a whole: renewal, the bundle and reloads, none of which waits for another."""
+"""The agent as a whole: renewal, repair, the bundle and reloads. None waits for another."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
@@ -17,7 +17,7 @@ from signet.kube.api import Api, ApiError
 from signet.kube.cluster import Cluster
 from signet.pki.bundle import UntrustedError
 from signet.runtime import clock as wall
-from signet.runtime import files, log
+from signet.runtime import log
 from signet.runtime.backoff import Backoff
 from signet.runtime.changes import Bell
 from signet.runtime.probes import serve_probes
@@ -26,7 +26,7 @@ from signet.runtime.trouble import Trouble
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
 
-# How often the bundle's file and the wall clock are looked at.
+# How often the bundle's file, the identity directory and the wall clock are looked at.
 LOOK_SECONDS = 3
 # The old files stay this long, for a reader that has just followed the old link.
 LINGER_SECONDS = 1
@@ -34,22 +34,25 @@ NEW_REQUEST_SECONDS = 1
 
 
 class Agent:
+    """The daemon behind `signet agent`: its tasks, its readiness and its metrics."""
+
     def __init__(self, settings: Settings, cluster: Cluster, clock: wall.Clock = wall.now) -> None:
         self._settings = settings
         self._api = Api(cluster)
         self.keeper = Keeper(settings, self._api, clock)
-        directory = self.keeper.directory
-        self._reloader = Reloader(settings, directory.last_reloaded(), directory.note_reloaded)
+        self._output = output = self.keeper.output
+        self._reloader = Reloader(settings, output.directory.last_reloaded(), output.note_reloaded)
         self._renewals = Counter(success=0, failure=0)
         self._due = Bell()
         self._bundle_changed = Bell()
+        self._output_changed = Bell()
         self.keeper.trust.bundle.follow(self._on_new_bundle)
 
     async def run_once(self) -> None:
         """Return with a valid credential in place, or fail. Passing faults are waited out."""
         async with self._resumed():
             keeper, backoff, trouble = self.keeper, Backoff(), Trouble("renewal failed")
-            is_first = not (keeper.directory.path / CERTIFICATE).exists()
+            is_first = not (self._settings.output_dir / CERTIFICATE).exists()
             give_up = trio.current_time() + self._settings.timeout_seconds
             while keeper.seconds_until_due() <= 0:
                 try:
@@ -60,9 +63,9 @@ class Agent:
                         raise
                     trouble.report(error)
                     await trio.sleep(delay)
-            keeper.directory.sweep()
+            self._output.sweep()
             if is_first:  # No proxy can have loaded anything older, so the sidecar owes nothing.
-                keeper.directory.note_reloaded(keeper.digest())
+                self._output.note_reloaded(keeper.digest())
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         settings = self._settings
@@ -76,11 +79,13 @@ class Agent:
                 await nursery.start(serve_metrics, settings.metrics_address, self.metrics)
             self._want_reload()
             nursery.start_soon(self._renew)
+            nursery.start_soon(self._restore)
             nursery.start_soon(self._reloader.run)
             nursery.start_soon(self._look)
             task_status.started()
 
     def problems(self) -> list[str]:
+        self._check_output()
         return [problem] if (problem := self.keeper.problem()) else []
 
     def metrics(self) -> "Iterable[Metric]":
@@ -98,7 +103,7 @@ class Agent:
 
     @asynccontextmanager
     async def _resumed(self) -> AsyncIterator[None]:
-        with files.locked(self._settings.output_dir, "another agent"):
+        with self._output.held():
             async with self._api:
                 self.keeper.resume()
                 yield
@@ -122,13 +127,36 @@ class Agent:
             retries = None
             trouble.clear()
             await self._api.hang_up()  # The next call is hours away.
-            await trio.sleep(LINGER_SECONDS)
-            self.keeper.directory.sweep()
+            await self._sweep()
+
+    async def _restore(self) -> None:
+        trouble = Trouble("restore failed")
+        while True:
+            await self._output_changed.wait()  # After a failure, the next look rings again.
+            try:
+                if (cause := self._output.problem) and await self.keeper.restore():
+                    log.warning("files restored", cause=cause)
+                    self._reloader.invalidate()  # The proxy may have loaded what was there.
+                    self._want_reload()
+                    await self._sweep()
+                trouble.clear()
+            except SignetError as error:
+                trouble.report(error)
+
+    async def _sweep(self) -> None:
+        await trio.sleep(LINGER_SECONDS)
+        self._output.sweep()
+
+    def _check_output(self) -> None:
+        self._output.check()
+        if self._output.problem:
+            self._output_changed.ring()
 
     async def _look(self) -> None:
         while True:
             await trio.sleep(LOOK_SECONDS)
-            self.keeper.look()
+            self.keeper.trust.look()
+            self._check_output()
             if self.keeper.seconds_until_due() <= LOOK_SECONDS:
                 self._due.ring()
 

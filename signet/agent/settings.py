@@ -23,6 +23,8 @@ class Order:
 
 @attrs.frozen(kw_only=True)
 class Settings(Order):
+    """An order, and what the agent does with each credential."""
+
     lead: timedelta  # How long before notAfter to renew.
     bundle_file: Path
     output_dir: Path

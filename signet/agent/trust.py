@@ -12,6 +12,8 @@ from signet.runtime.trouble import Trouble
 
 
 class TrustFile:
+    """Follows --ca-bundle, and publishes each usable version as `bundle`."""
+
     def __init__(self, path: Path, clock: Clock) -> None:
         """Fails unless the file holds a root that is valid now."""
         self._path = path

@@ -99,17 +99,53 @@ def sync_directory(path: Path) -> None:
         os.fsync(descriptor)
 
 
+class DirectoryLock:
+    """Keeps other Signet processes out of a directory, which is created if need be.
+
+    The lock is on the inode. If the directory is removed or replaced, it must be taken again.
+    """
+
+    def __init__(self, directory: Path, rival: str, mode: int = 0o755) -> None:
+        self._directory = directory
+        self._rival = rival
+        self._mode = mode
+        self._open = ExitStack()
+        self._inode: os.stat_result | None = None
+
+    def is_held(self) -> bool:
+        """Whether the path still leads to the directory that was locked."""
+        try:
+            return self._inode is not None and os.path.samestat(self._inode, self._directory.stat())
+        except OSError:
+            return False
+
+    def acquire(self) -> None:
+        if self.is_held():
+            return
+        self.release()
+        with writing(self._directory), ExitStack() as attempt:
+            make_directory(self._directory, self._mode)
+            descriptor = attempt.enter_context(_opened(self._directory))
+            if not _lock(descriptor, fcntl.LOCK_EX):
+                raise SignetError(
+                    f"{self._rival} is using {self._directory};"
+                    " stop it, or choose another directory"
+                )
+            self._inode, self._open = os.fstat(descriptor), attempt.pop_all()
+
+    def release(self) -> None:
+        self._inode = None
+        self._open.close()
+
+
 @contextmanager
 def locked(directory: Path, rival: str, mode: int = 0o755) -> Iterator[None]:
-    """Create a directory if need be, and keep other Signet processes out of it."""
-    with ExitStack() as held:
-        with writing(directory):
-            make_directory(directory, mode)
-            if not _lock(held.enter_context(_opened(directory)), fcntl.LOCK_EX):
-                raise SignetError(
-                    f"{rival} is using {directory}; stop it, or choose another directory"
-                )
+    lock = DirectoryLock(directory, rival, mode)
+    lock.acquire()
+    try:
         yield
+    finally:
+        lock.release()
 
 
 def is_locked(directory: Path) -> bool:

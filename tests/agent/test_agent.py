@@ -18,11 +18,12 @@ from signet.ca import rotation
 from signet.errors import SignetError
 from signet.issuer import ca_source
 from signet.issuer.duty import AllowlistSource
-from signet.kube import api
+from signet.kube import api, cluster
 from signet.pki import pem
 from signet.pki.authority import is_signed_by, short_name
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
+from tests.kube.slow_plugin import SlowPlugin
 from tests.pki.certificates import new_authority
 from tests.support import (
     MovableClock,
@@ -31,6 +32,7 @@ from tests.support import (
     csr_path,
     csrs_of,
     issuer_of,
+    kubeconfig,
     make_agent,
     merge,
     metrics_of,
@@ -251,23 +253,13 @@ async def test_a_withdrawn_root_brings_requests_until_the_issuer_has_the_new_one
     assert is_signed_by(held(site).leaf, new.added)
 
 
-@pytest.mark.parametrize("remove", [shutil.rmtree, lambda path: (path / "tls.key").unlink()])
-async def test_files_that_someone_removes_are_put_back_with_no_request(site, log, remove):
-    async with issuer_of(site), agent_of(site) as agent:
-        await log.wait_for("installed")
-        before = held(site)
-        remove(site.output_dir())
-        await log.wait_for("installed", 2)
-        assert (held(site), agent.problems()) == (before, [])
-
-
 async def test_a_root_withdrawn_during_an_install_is_noticed(site, log, monkeypatch):
     real_install = IdentityDirectory.install
 
     def install_while_the_bundle_changes(directory, credential):
         site.bundle_file.write_bytes(pem.of_certificates([new_authority(wall.now()).root]))
         trio.from_thread.run(log.wait_for, "bundle changed")
-        real_install(directory, credential)
+        return real_install(directory, credential)
 
     monkeypatch.setattr(IdentityDirectory, "install", install_while_the_bundle_changes)
     async with issuer_of(site), agent_of(site) as agent:
@@ -282,3 +274,18 @@ async def test_a_reply_from_something_else_is_a_passing_fault(site, proxy):
     async with issuer_of(site):
         await make_agent(site, server=proxy.url).run_once()
     assert len(csrs_of(site)) == 1
+
+
+@pytest.mark.timeout(2)  # By the real clock, since this test moves trio's.
+async def test_a_plugin_may_take_longer_than_a_request_is_given(site, log, tmp_path, mock_clock):
+    mock_clock.rate = 1
+    slow = SlowPlugin(tmp_path, site.token())
+    server = {"server": site.plane.url, "certificate-authority": str(site.plane.ca_file)}
+    agent = make_agent(site, cluster=cluster.find(kubeconfig(tmp_path, server, slow.user)))
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(slow.answer_after, 0, mock_clock, "wrong")
+        await nursery.start(agent.run)
+        await slow.answer_after(45, mock_clock)
+        await first_request(site)
+        nursery.cancel_scope.cancel()
+    assert ["401" in failure["error"] for failure in log.events("renewal failed")] == [True]

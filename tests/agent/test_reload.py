@@ -57,6 +57,15 @@ async def test_a_reload_is_retried_until_it_succeeds_and_costs_no_request(
     assert len(csrs_of(site)) == 1
 
 
+async def test_files_that_were_put_back_are_loaded_again(site, interlink, log, nursery):
+    await nursery.start(interlink.serve)
+    async with issuer_of(site), sidecar(site, interlink):
+        await log.wait_for("reloaded")
+        (site.output_dir() / "tls.crt").unlink()
+        await log.wait_for("reloaded", 2)
+    assert interlink.loaded[1] == interlink.loaded[0]
+
+
 async def test_a_reload_that_hangs_does_not_hold_up_a_renewal(site, interlink, log, nursery):
     interlink.answers, clock = [HANG], MovableClock()
     await nursery.start(interlink.serve)

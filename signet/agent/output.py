@@ -1,0 +1,74 @@
+"""A running agent's hold on its identity directory.
+
+The directory may be removed, made again and locked by another agent at any time. So every write
+first makes sure of the lock, and an agent that has lost it writes nothing until it has it back.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import trio
+
+from signet.agent.directory import IdentityDirectory, Snapshot
+from signet.pki.leaf import Credential
+from signet.runtime import files
+
+
+class Output:
+    """Writes to the identity directory under its lock, and notices what others do to it."""
+
+    def __init__(self, path: Path) -> None:
+        self.directory = IdentityDirectory(path)
+        self.problem: str | None = None  # Set by `check`, and cleared only by an install.
+        self._lock = files.DirectoryLock(path, "another agent")
+        self._writing = trio.Lock()
+        self._expected: Snapshot | None = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def load(self) -> Credential | None:
+        """What an earlier agent installed, unchecked."""
+        self.directory.sweep()
+        before = self.directory.snapshot()
+        if stored := self.directory.load():
+            self._expected = before
+        return stored
+
+    def check(self) -> None:
+        if self.is_writing:
+            return
+        path = self.directory.path
+        if not self._lock.is_held():
+            self.problem = f"{path} was removed or replaced"
+        elif self._expected and self._expected != self.directory.snapshot():
+            self.problem = f"the files in {path} were changed or removed"
+
+    def lock_again(self) -> None:
+        """Fails if another agent has taken the directory."""
+        self._lock.acquire()
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writing.locked()
+
+    async def install(self, credential: Credential) -> None:
+        async with self._writing:
+            self._lock.acquire()
+            self._expected = await trio.to_thread.run_sync(self.directory.install, credential)
+            self.problem = None
+
+    def sweep(self) -> None:
+        # An install that is under way has files that are not linked yet, and its own sweep follows.
+        if self._lock.is_held() and not self.is_writing:
+            self.directory.sweep()
+
+    def note_reloaded(self, digest: str) -> None:
+        if self._lock.is_held():
+            self.directory.note_reloaded(digest)
