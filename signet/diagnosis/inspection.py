@@ -12,11 +12,11 @@ from cryptography import x509
 from signet.agent import directory as identity_files
 from signet.ca import directory as ca_files
 from signet.ca.keys import Keys
-from signet.errors import SignetError, printable
+from signet.errors import SignetError, about, printable
 from signet.pki import leaf as leaves
 from signet.pki import pem
 from signet.pki.authority import check_root, dates, extension, is_in_date, serial, short_name
-from signet.pki.bundle import BUNDLE_KEY, Bundle, is_authority
+from signet.pki.bundle import BUNDLE_KEY, Bundle, has_profile_key, is_authority
 from signet.pki.names import SpiffeId
 from signet.pki.pkcs10 import Pkcs10
 from signet.pki.refusal import Refusal
@@ -28,6 +28,8 @@ _BUNDLE_NAMES = (BUNDLE_KEY, ca_files.BUNDLE)
 
 @attrs.define
 class Item:
+    """One certificate or request in a report: what it is, and what is wrong with it."""
+
     kind: str
     facts: dict[str, str | int | bool] = attrs.field(factory=dict)
     problems: list[str] = attrs.field(factory=list)
@@ -58,10 +60,19 @@ def _inspect(path: Path, bundle_file: Path | None, now: datetime) -> list[Item]:
         return [_request(text)]
     if b"PRIVATE KEY-----" in text and b"CERTIFICATE-----" not in text:
         raise SignetError(f"{path} is a key; inspect its directory to see whether it matches")
-    bundle_file = bundle_file or _bundle_near(path.parent)
+    return _pem_file(path, text, bundle_file or _bundle_near(path.parent), now)
+
+
+def _pem_file(path: Path, text: bytes, bundle_file: Path | None, now: datetime) -> list[Item]:
+    with about(path):
+        # If none can be read, the strict reader says why.
+        certificates = pem.readable_certificates(text) or pem.certificates(text)
+    holds_our_root = any(has_profile_key(c) and is_authority(c) for c in certificates)
     items = []
-    for certificate in _certificates(path):
-        if is_authority(certificate):
+    for certificate in certificates:
+        if holds_our_root and not has_profile_key(certificate):
+            items.append(Item("other certificate", _names(certificate)))
+        elif is_authority(certificate):
             items.append(_root(certificate, now))
         else:
             key_file = path if b"PRIVATE KEY-----" in text else None
@@ -85,14 +96,20 @@ def _ca_directory(path: Path, now: datetime) -> list[Item]:
             _note_key(item, key_file, bool(files.parse(key_file, Keys.parse).pair_with(root)))
             _check_private(item, key_file)
         with item.checking():
-            if bundle_file.exists() and root not in _certificates(bundle_file):
+            if bundle_file.exists() and root not in files.parse(
+                bundle_file, pem.readable_certificates
+            ):
                 raise SignetError(f"{bundle_file} lacks this root; copy ca.crt over it")
     return items
 
 
 def _root(root: x509.Certificate, now: datetime) -> Item:
-    subject = printable(root.subject.rfc4514_string())
-    return _dated(Item("root", {"name": short_name(root), "subject": subject}), root, now)
+    return _dated(Item("root", _names(root)), root, now)
+
+
+def _names(certificate: x509.Certificate) -> dict[str, str | int | bool]:
+    subject = printable(certificate.subject.rfc4514_string())
+    return {"name": short_name(certificate), "subject": subject}
 
 
 def _leaf(

@@ -20,21 +20,28 @@ class UntrustedError(SignetError):
 
 @attrs.frozen
 class Bundle:
+    """The CA certificates of a trust bundle, which may hold others' roots beside ours."""
+
     roots: tuple[x509.Certificate, ...]
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
-        roots = tuple(dict.fromkeys(filter(is_authority, pem.certificates(text))))
+        roots = tuple(dict.fromkeys(filter(is_authority, pem.readable_certificates(text))))
         if not roots:
             raise SignetError("holds no CA certificate; use the CA's bundle.pem")
         return cls(roots)
 
+    @property
+    def own_roots(self) -> list[x509.Certificate]:
+        """The roots whose dates matter: those that can be Signet's, or else all."""
+        return list(filter(has_profile_key, self.roots)) or list(self.roots)
+
     def out_of_date(self, now: datetime) -> list[x509.Certificate]:
-        return [root for root in self.roots if not is_in_date(root, now)]
+        return [root for root in self.own_roots if not is_in_date(root, now)]
 
     def check_dates(self, now: datetime) -> None:
-        if len(self.out_of_date(now)) == len(self.roots):
-            newest = max(self.roots, key=lambda root: root.not_valid_after_utc)
+        if (stale := self.out_of_date(now)) == self.own_roots:
+            newest = max(stale, key=lambda root: root.not_valid_after_utc)
             raise SignetError(
                 f"every root has expired or is not yet valid (the newest is {dates(newest, now)});"
                 " check the clock, then fetch the current bundle"
@@ -50,6 +57,11 @@ class Bundle:
             "the certificate is not signed by a valid root in the trust bundle;"
             " check that the bundle is this issuer's, and up to date"
         )
+
+
+def has_profile_key(certificate: x509.Certificate) -> bool:
+    """Signet uses only Ed25519, so a certificate with any other key is someone else's."""
+    return certificate.public_key_algorithm_oid == x509.PublicKeyAlgorithmOID.ED25519
 
 
 def is_authority(certificate: x509.Certificate) -> bool:

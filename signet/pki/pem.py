@@ -1,7 +1,9 @@
 """PEM files as people save them: with titles, indentation, CRLF or a byte-order mark."""
 
 import base64
+import codecs
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -29,6 +31,16 @@ UNREADABLE = (
 def certificates(text: bytes) -> list[x509.Certificate]:
     """At least one certificate. Blocks of other kinds are passed over."""
     return _blocks(text, "CERTIFICATE", _certificate)
+
+
+def readable_certificates(text: bytes) -> list[x509.Certificate]:
+    """For a file that may hold others' certificates too, such as a trust bundle.
+
+    One that cryptography cannot read is left out, as is a block that is commented out. A file that
+    is damaged or cut short is still an error: the part that is lost may be our own root.
+    """
+    uncommented = re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"", text.removeprefix(codecs.BOM_UTF8))
+    return list(filter(None, _blocks(uncommented, "CERTIFICATE", _certificate_if_readable)))
 
 
 def private_keys(text: bytes) -> list[Ed25519PrivateKey]:
@@ -65,11 +77,31 @@ def _blocks(text: bytes, label: str, load: Callable[[bytes], T]) -> list[T]:
 
 
 def _certificate(der: bytes) -> x509.Certificate:
-    certificate = x509.load_der_x509_certificate(der)
-    # These are parsed on first use: meet any damage here, where it can be named.
-    _ = certificate.extensions, certificate.subject, certificate.issuer, certificate.public_key()
-    _ = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    # Well-known roots break rules that cryptography warns of, on standard error, which is our log.
+    with warnings.catch_warnings(action="ignore"):
+        certificate = x509.load_der_x509_certificate(der)
+        # These are parsed on first use: meet any damage here, where it can be named.
+        _ = certificate.extensions, certificate.subject, certificate.issuer
+        _ = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        _ = certificate.public_key()
     return certificate
+
+
+def _certificate_if_readable(der: bytes) -> x509.Certificate | None:
+    try:
+        return _certificate(der)
+    except UNREADABLE:
+        if _is_whole_sequence(der):
+            return None
+        raise
+
+
+def _is_whole_sequence(der: bytes) -> bool:
+    """X.690 §8.1.3.5: a SEQUENCE with a length in the long form, and no octet of it missing."""
+    if len(der) < 2 or der[0] != 0x30 or der[1] < 0x80:
+        return False
+    start = 2 + der[1] - 0x80
+    return len(der) >= start + int.from_bytes(der[2:start])
 
 
 def _private_key(der: bytes) -> Ed25519PrivateKey:

@@ -12,6 +12,7 @@ from signet.pki.names import SpiffeId
 from signet.runtime.clock import now
 from tests.pki.certificates import altered, named, new_authority
 from tests.pki.requests import COMMON_NAME, KEY, request_pem
+from tests.pki.strangers import STRANGERS
 
 WEB = SpiffeId.parse("spiffe://example.com/ns/shop/sa/web")
 HOUR = timedelta(hours=1)
@@ -55,6 +56,16 @@ def test_a_ca_a_bundle_and_a_request_are_explained(signet, authority):
     assert (root["name"], root["subject"]) == (short_name(authority.root), "CN=Root")
     assert (root["key_matches"], root["problems"], "key_matches" in bundled) == (True, [], False)
     assert request == {"kind": "request", "identity": str(WEB), "problems": []}
+
+
+def test_others_certificates_in_a_bundle_are_listed_and_are_no_problem(signet, authority, tmp_path):
+    ours = pem.of_certificates([authority.root])
+    for name in ("ca/bundle.pem", "pod/ca-bundle.pem"):
+        (tmp_path / name).write_bytes(ours + b"".join(STRANGERS.values()))
+    root, *others = report(signet, "ca/bundle.pem")
+    assert (root["kind"], {item["kind"] for item in others}) == ("root", {"other certificate"})
+    for path in ("ca", "ca/bundle.pem", "pod/identity"):
+        assert signet("inspect", path)[::2] == (0, "")
 
 
 def test_without_a_bundle_the_chain_is_said_to_be_unchecked(signet, authority, tmp_path):

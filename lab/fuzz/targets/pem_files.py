@@ -32,7 +32,7 @@ def private_keys(data: bytes) -> None:
 
 
 PEM_FILE: Target = {
-    bundle: [root(1), b"A title\r\n" + root(1).replace(b"\n", b"\r\n  ") + root(2)],
+    bundle: [root(1), b"# A title\r\n" + root(1).replace(b"\n", b"\r\n  ") + root(2)],
     root_der: [ssl.PEM_cert_to_DER_cert(root(1).decode())],
     private_keys: [_KEY_PEM, _KEY_PEM + root(1)],
 }
