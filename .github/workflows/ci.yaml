@@ -16,7 +16,7 @@ concurrency:
 
 jobs:
   checks:
-    name: Lint, tests and real pods (Python ${{ matrix.python }})
+    name: Lint, tests, lowest versions and real pods (Python ${{ matrix.python }})
     runs-on: ubuntu-latest
     timeout-minutes: 45
     strategy:

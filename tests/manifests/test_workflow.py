@@ -1,9 +1,13 @@
-"""The workflow is well-formed, and only a push that passed every check can publish."""
+"""The workflow is well-formed, tries the lowest versions, and publishes only what passed."""
 
+import re
 import subprocess
+import tomllib
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from lab import CHECKOUT, binaries
 
@@ -33,3 +37,23 @@ def test_only_the_last_job_of_a_push_can_write():
     assert publish["permissions"] == {"contents": "read", "packages": "write"}
     assert publish["if"] == "github.event_name == 'push'"
     assert set(publish["needs"]) == set(checks)
+
+
+def admitted():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return {r.name: r.specifier for group in groups for r in map(Requirement, group)}
+
+
+def test_ci_tries_the_floor_of_every_dependency():
+    lock = (CHECKOUT / "requirements-lowest.txt").read_text()
+    pinned = dict(re.findall(r"(?m)^(\S+)==(\S+)", lock))
+    for name, versions in admitted().items():
+        [floor] = [bound.version for bound in versions if bound.operator == ">="]
+        assert (name, Version(pinned[name])) == (name, Version(floor))
+    assert "scripts/test --lowest" in (CHECKOUT / ".ci/run").read_text().splitlines()
+
+
+@pytest.mark.parametrize(("name", "version"), [("click", "8.3.3"), ("httpx", "1.0.dev6")])
+def test_a_version_on_which_signet_does_not_start_is_not_admitted(name, version):
+    assert not admitted()[name].contains(version, prereleases=True)
