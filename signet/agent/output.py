@@ -35,7 +35,7 @@ class Output:
 
     def load(self) -> Credential | None:
         """What an earlier agent installed, unchecked."""
-        self.directory.sweep()
+        self.sweep()
         before = self.directory.snapshot()
         if stored := self.directory.load():
             self._expected = before
