@@ -19,10 +19,12 @@ RUN python -m hatchling build --target wheel \
  && python -m compileall -q -f --invalidation-mode unchecked-hash /opt/signet/lib
 
 FROM ${BASE}
-# git, ssh and ssh-keygen fetch and verify a policy.
-RUN if ! { command -v git && command -v ssh && command -v ssh-keygen; }; then \
+# git, ssh and ssh-keygen fetch and verify a policy. OpenSSH needs nss_wrapper under a user ID that
+# has no passwd entry, as on OpenShift.
+RUN if ! { command -v git && command -v ssh && command -v ssh-keygen \
+       && ls /usr/lib/*/libnss_wrapper.so; }; then \
         apt-get update \
-     && apt-get install --yes --no-install-recommends git openssh-client \
+     && apt-get install --yes --no-install-recommends git libnss-wrapper openssh-client \
      && rm -r /var/lib/apt/lists/*; \
     fi
 

@@ -15,6 +15,7 @@ _PIP_CONF = rf"[global]\nno-index=true\nfind-links={WHEELS_MOUNT}\n"
 _DEBIAN = (
     "--variant=essential",
     "--include=python3-pip,python3-venv,python-is-python3,passwd,git,openssh-client",
+    "--include=libnss-wrapper",
     # As in the official Python image, pip may install beside the interpreter.
     '--customize-hook=rm "$1"/usr/lib/python3*/EXTERNALLY-MANAGED',
     f'--customize-hook=printf "{_PIP_CONF}" >"$1"/etc/pip.conf',

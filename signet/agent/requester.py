@@ -56,7 +56,7 @@ class Requester:
     async def obtain(self) -> tuple[Credential, float]:
         """An unchecked credential, and how many seconds ago it was asked for."""
         # Before our deadline starts: a credential plugin may take longer, and has its own.
-        await self._api._authenticate()
+        await self._api.authenticate()
         if not self._outstanding or self._outstanding.age > STALE_SECONDS:
             self._outstanding = _Outstanding()
         request, order = self._outstanding, self._order

@@ -43,6 +43,7 @@ class Agent:
         self._output = output = self.keeper.output
         self._reloader = Reloader(settings, output.directory.last_reloaded(), output.note_reloaded)
         self._renewals = Counter(success=0, failure=0)
+        self.renewal_trouble = Trouble("renewal failed")
         self._due = Bell()
         self._bundle_changed = Bell()
         self._output_changed = Bell()
@@ -110,7 +111,7 @@ class Agent:
 
     async def _renew(self) -> None:
         retries: _Retries | None = None
-        trouble = Trouble("renewal failed")
+        trouble = self.renewal_trouble
         while True:
             while (seconds := self.keeper.seconds_until_due()) > 0:
                 await self._due.wait(seconds)

@@ -13,6 +13,7 @@ from signet.kube.api import Api
 from signet.kube.cluster import own_namespace
 from signet.policy.allowlist import Allowlist
 from signet.policy.source import Mode, Source, Url, branch_name, commit_id, tree_path
+from signet.runtime import clock
 
 _FIELDS = attrs.fields_dict(Source)
 
@@ -66,7 +67,7 @@ def source(state_namespace: str, **given: Any) -> Callable[[Api], AllowlistSourc
         from signet.issuer.git_policy import GitPolicy  # A static list loads no Git code.
 
         git = Source(**{field: given[f"policy_{field}"] for field in _FIELDS})
-        return lambda api: GitPolicy(api, git, state_namespace)
+        return lambda api: GitPolicy(api, git, state_namespace, lambda: api.clock() or clock.now())
     if not static:
         raise SettingError(
             "nobody may have an identity; give --allow-service-account"

@@ -6,7 +6,7 @@ from typing import TypeVar
 import click
 
 from signet.kube import cluster
-from signet.kube.api import Api
+from signet.kube.api import KUBECTL_RETRIES, Api
 from signet.runtime import lifecycle
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ def in_cluster(kubeconfig: cluster.Selection, action: Callable[[Api], Awaitable[
         kept[_CLUSTER] = cluster.find(kubeconfig, for_operator=True)
 
     async def act() -> T:
-        async with Api(kept[_CLUSTER]) as api:
+        async with Api(kept[_CLUSTER], KUBECTL_RETRIES) as api:
             return await action(api)
 
     return lifecycle.run(act)

@@ -2,7 +2,6 @@
 
 import os
 from itertools import starmap
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -15,6 +14,7 @@ from signet.cli._settings import example, setting
 from signet.diagnosis.doctor import examine
 from signet.diagnosis.finding import Finding, Level
 from signet.errors import SignetError
+from signet.kube.cluster import NamedContext, Selection
 from signet.runtime import clock
 
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.PROBLEM: "red"}
@@ -30,11 +30,13 @@ _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.PROBLEM: "red"}
 )
 @_settings.kubeconfig
 @_settings.as_json
-def command(namespace: str, kubeconfig: Path | None, as_json: bool) -> None:
+def command(namespace: str, kubeconfig: Selection, as_json: bool) -> None:
     """Check an installation, and say how to mend what is wrong. It changes nothing."""
     found = in_cluster(
         kubeconfig, lambda api: examine(api, namespace, _settings_of_run, clock.now())
     )
+    if isinstance(kubeconfig, NamedContext):
+        found = {s: [f.for_context(kubeconfig.name) for f in each] for s, each in found.items()}
     rows = [(subject, finding) for subject, findings in found.items() for finding in findings]
     problems = sum(finding.level is Level.PROBLEM for _, finding in rows)
     findings = [{"subject": subject, **attrs.asdict(finding)} for subject, finding in rows]

@@ -17,6 +17,7 @@ from signet.enroll.enrollment import Enrolled, Enrollment
 from signet.enroll.protocol import operator_authorities
 from signet.errors import SettingError
 from signet.kube.api import Api
+from signet.kube.cluster import Selection
 from signet.pki import pem
 from signet.pki.authority import dates, is_in_date, serial
 from signet.runtime import clock, files
@@ -73,7 +74,7 @@ def command(
     operator_ca: Path | None,
     timeout_seconds: int,
     state_namespace: str | None,
-    kubeconfig: Path | None,
+    kubeconfig: Selection,
     yes: bool,
     as_json: bool,
 ) -> None:

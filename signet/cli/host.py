@@ -24,6 +24,7 @@ from signet.enroll.tokens import HostToken
 from signet.errors import SettingError, SignetError
 from signet.host.operator.access import missing_access
 from signet.kube.api import Api, ApiError
+from signet.kube.cluster import Selection
 from signet.pki.names import Account
 from signet.runtime import files, lifecycle
 
@@ -113,7 +114,7 @@ def reset_host(state_dir: Path, output_dir: Path, yes: bool, as_json: bool, **af
 @_settings.state_namespace
 @_settings.kubeconfig
 @_settings.as_json
-def list_hosts(state_namespace: str | None, kubeconfig: Path | None, as_json: bool) -> None:
+def list_hosts(state_namespace: str | None, kubeconfig: Selection, as_json: bool) -> None:
     """Show the hosts that have a token, and any rights that they lack."""
     issuer_namespace = _settings.home_namespace(state_namespace)
     hosts = in_cluster(kubeconfig, partial(_hosts_with_problems, issuer_namespace))
@@ -158,7 +159,7 @@ def _account(text: str) -> Account:
 @click.argument("name", metavar="ACCOUNT", type=Parsed("namespace:name", _account))
 @_settings.kubeconfig
 @_settings.as_json
-def grant_rights(name: Account, kubeconfig: Path | None, as_json: bool) -> None:
+def grant_rights(name: Account, kubeconfig: Selection, as_json: bool) -> None:
     """Give a service account whichever of a host's rights it lacks."""
     roles = in_cluster(kubeconfig, lambda api: account.grant_missing(api, name))
     lines = [f"Bound ClusterRole {role} to {name}." for role in roles]
@@ -177,7 +178,7 @@ def grant_rights(name: Account, kubeconfig: Path | None, as_json: bool) -> None:
 @_settings.kubeconfig
 @_settings.yes
 @_settings.as_json
-def revoke_host(name: str, kubeconfig: Path | None, yes: bool, as_json: bool, **only: str) -> None:
+def revoke_host(name: str, kubeconfig: Selection, yes: bool, as_json: bool, **only: str) -> None:
     """Revoke one host's token for good. Its certificate lasts until it expires."""
     hosts = in_cluster(kubeconfig, tokens.enrolled)
     found = [host for host in hosts if host.name == name and only["id"] in (None, host.id)]
@@ -201,7 +202,7 @@ def _remote(
     operator_certificate: Path | None,
     operator_key: Path | None,
     fingerprint: str | None,
-    kubeconfig: Path | None,
+    kubeconfig: Selection,
 ) -> HostClient | None:
     if not address:
         # Or a forgotten --address would reset this machine. A variable shows no such intent.

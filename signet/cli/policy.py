@@ -12,6 +12,7 @@ from signet.cli._cluster import in_cluster
 from signet.cli._report import report, table
 from signet.cli._settings import NAME, NAMESPACE, PATH, Parsed, example, setting
 from signet.errors import SignetError
+from signet.kube.cluster import Selection
 from signet.pki.names import Account
 from signet.policy import document, ledger
 from signet.policy.source import Mode, commit_id
@@ -54,7 +55,7 @@ def validate(file: Path, issuer_namespace: str, issuer_account: str, as_json: bo
 @_settings.as_json
 @_settings.state_namespace
 @_settings.kubeconfig
-def status(as_json: bool, state_namespace: str | None, kubeconfig: Path | None) -> None:
+def status(as_json: bool, state_namespace: str | None, kubeconfig: Selection) -> None:
     """Show the revision that was last accepted, and what keeps a newer one out."""
     home = _settings.home_namespace(state_namespace)
     if not (state := in_cluster(kubeconfig, lambda api: read_state(api, home))):
@@ -73,7 +74,7 @@ def status(as_json: bool, state_namespace: str | None, kubeconfig: Path | None) 
 @_settings.state_namespace
 @_settings.kubeconfig
 def reset(
-    to: str, yes: bool, as_json: bool, state_namespace: str | None, kubeconfig: Path | None
+    to: str, yes: bool, as_json: bool, state_namespace: str | None, kubeconfig: Selection
 ) -> None:
     """Go on from another commit, after history was rewritten."""
     home = _settings.home_namespace(state_namespace)

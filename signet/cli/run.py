@@ -14,6 +14,7 @@ from signet.errors import SettingError
 from signet.issuer.review import Rules
 from signet.issuer.service import Issuer, Settings
 from signet.kube import cluster
+from signet.kube.cluster import Selection
 from signet.kube.pod_request import MIN_POD_LIFETIME_SECONDS
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.runtime import files, lifecycle
@@ -108,7 +109,7 @@ def command(
     rotation_overlap_seconds: int,
     pod_certificates: bool,
     state_namespace: str | None,
-    kubeconfig: Path | None,
+    kubeconfig: Selection,
     **allowlist: Any,
 ) -> None:
     """Run the issuer: review requests, and sign those that pass."""

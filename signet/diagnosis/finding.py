@@ -1,7 +1,10 @@
 """What `doctor` has to say."""
 
+import re
+import shlex
 from datetime import timedelta
 from enum import StrEnum
+from typing import Self
 
 import attrs
 
@@ -20,6 +23,13 @@ class Finding:
     level: Level
     message: str = attrs.field(converter=printable)
     remedy: str | None = attrs.field(default=None, converter=attrs.converters.optional(printable))
+
+    def for_context(self, name: str) -> Self:
+        """So that its remedy acts on the cluster that was checked, and not on the current one."""
+        flag = shlex.quote(f"--context={name}")
+        commands = r"(?:^|(?<=&& ))(?:kubectl|signet (?:host|policy) \w+)(?= )"
+        remedy = self.remedy and re.sub(commands, lambda found: f"{found[0]} {flag}", self.remedy)
+        return attrs.evolve(self, remedy=remedy)
 
 
 @attrs.frozen

@@ -1,8 +1,9 @@
 """Whether enrolled hosts can renew their certificates and follow a rotation."""
 
-from signet.diagnosis.finding import Finding, ok, problem, some, warning
+from signet.diagnosis.finding import Finding, ok, problem, warning
 from signet.diagnosis.installation import Installation
 from signet.enroll.tokens import enrolled
+from signet.errors import some
 from signet.host.operator.access import missing_access
 from signet.kube.api import ApiError
 from signet.pki.bundle import BUNDLE_NAME

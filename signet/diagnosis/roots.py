@@ -44,9 +44,9 @@ async def _from_hand_made_bundle(site: Installation) -> list[Finding]:
         return [warning("the CA's expiry cannot be seen from here", "signet inspect kustomize/ca")]
     with about(f"ConfigMap {BUNDLE_NAME}"):
         bundle = Bundle.parse(item.get("data", {}).get(BUNDLE_KEY, "").encode())
-    newest = max(bundle.roots, key=lambda root: root.not_valid_after_utc)
+    newest = max(bundle.own_roots, key=lambda root: root.not_valid_after_utc)
     findings = [_expiry(site, short_name(newest), newest.not_valid_after_utc)]
-    for root in bundle.roots:
+    for root in bundle.own_roots:
         name, expires = short_name(root), root.not_valid_after_utc
         if site.now < expires < site.now + site.max_ttl <= newest.not_valid_after_utc:
             cause = (

@@ -135,7 +135,7 @@ class Enrollment:
         )
 
     def _check_operator_ca(self, shared: bytes) -> None:
-        keys = [certificate.public_key() for certificate in pem.certificates(shared)]
+        keys = [certificate.public_key() for certificate in pem.readable_certificates(shared)]
         given = pem.certificates(self.operator_ca.encode()) if self.operator_ca else []
         if any(certificate.public_key() in keys for certificate in given):
             raise SettingError(

@@ -24,8 +24,6 @@ from signet.runtime.trouble import Trouble
 RESET_POLL_SECONDS = 1.0
 # How often we bring what `signet host status` shows up to date.
 STATUS_SECONDS = 0.5
-# A renewal that takes longer has been refused, or has no issuer.
-OVERDUE_SECONDS = 5.0
 
 
 class NothingToDoError(SignetError):
@@ -95,9 +93,7 @@ class Host:
         polls = Trouble("bundle copy failed")
 
         def api_problem() -> str | None:
-            if not polls.cause and agent and agent.keeper.seconds_overdue() > OVERDUE_SECONDS:
-                return "a new certificate is overdue; see `renewal failed` in the agent's log"
-            return polls.cause
+            return polls.cause or (agent.renewal_trouble.cause if agent else None)
 
         def describe() -> Status:
             own_problem = agent.keeper.problem() if agent else "waiting for a usable bundle"

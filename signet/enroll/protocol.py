@@ -61,7 +61,7 @@ def _operator_ca(text: str) -> str:
 
 def _server_ca(text: str) -> str:
     with about("server_ca"):
-        return pem.of_certificates(pem.certificates(text.encode())).decode()
+        return pem.of_certificates(pem.readable_certificates(text.encode())).decode()
 
 
 def _bundle(text: str) -> str:

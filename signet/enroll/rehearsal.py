@@ -20,7 +20,7 @@ from signet.agent.settings import Order
 from signet.enroll import bundle
 from signet.enroll.protocol import Claim
 from signet.errors import SignetError, printable
-from signet.kube.api import Api, ApiError
+from signet.kube.api import KUBECTL_RETRIES, Api, ApiError
 from signet.kube.cluster import Cluster, Credentials
 from signet.kube.resources import CONFIG_MAPS, SIGNING_REQUESTS
 from signet.pki.bundle import BUNDLE_NAME, Bundle
@@ -70,7 +70,7 @@ async def _rehearse_by(cluster: Cluster, claim: Claim, patience: float) -> None:
         lifetime=timedelta(seconds=assignment.expiration_seconds or 0),
         timeout_seconds=patience,
     )
-    async with Api(cluster) as api:
+    async with Api(cluster, KUBECTL_RETRIES) as api:
         try:
             path = CONFIG_MAPS.within(claim.issuer_namespace).path(BUNDLE_NAME)
             await _once_settled(partial(api.get, path))

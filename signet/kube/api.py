@@ -29,6 +29,7 @@ NO_ANSWER = 0
 _JSON = "application/json"
 # Spares both ends the encoding of an object that the writer already has.
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
+_METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MISSHAPEN = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 
@@ -127,9 +128,11 @@ class Api:
     @asynccontextmanager
     async def stream(self, path: str, **query: str | int) -> AsyncIterator[AsyncIterator[bytes]]:
         """A reply that goes on. The deadline covers only its start."""
-        await self._authenticate()
+        await self.authenticate()
+        # Of Secrets we list only the metadata, so that no token leaves the API server.
+        accept = _METADATA_LIST if path.endswith("/secrets") else _JSON
         with self._in_time() as scope:
-            reply = await self._send(scope, "GET", _target(path, query), {"Accept": _JSON})
+            reply = await self._send(scope, "GET", _target(path, query), {"Accept": accept})
             async with aclosing(reply):
                 scope.deadline = math.inf
                 yield aiter(reply)
@@ -170,13 +173,13 @@ class Api:
     ) -> Json:
         headers = {"Accept": accept, "Content-Type": content_type}
         content = None if body is None else json.dumps(body).encode()
-        await self._authenticate()
+        await self.authenticate()
         with self._in_time() as scope:
             text = await self._read(await self._send(scope, method, target, headers, content))
         with self.reading():
             return {**json.loads(text)}
 
-    async def _authenticate(self) -> None:
+    async def authenticate(self) -> None:
         """Outside the call's deadline, since a credential plugin has its own."""
         try:
             await self._session.refresh()

@@ -39,8 +39,11 @@ def readable_certificates(text: bytes) -> list[x509.Certificate]:
     One that cryptography cannot read is left out, as is a block that is commented out. A file that
     is damaged or cut short is still an error: the part that is lost may be our own root.
     """
-    uncommented = re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"", text.removeprefix(codecs.BOM_UTF8))
-    return list(filter(None, _blocks(uncommented, "CERTIFICATE", _certificate_if_readable)))
+    return list(filter(None, _blocks(uncommented(text), "CERTIFICATE", _certificate_if_readable)))
+
+
+def uncommented(text: bytes) -> bytes:
+    return re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"", text.removeprefix(codecs.BOM_UTF8))
 
 
 def private_keys(text: bytes) -> list[Ed25519PrivateKey]:

@@ -13,7 +13,8 @@ def doctor(signet, site, proxy):
         assert done.status == any(finding["level"] == "problem" for finding in findings)
         assert all(finding["remedy"] or finding["level"] == "ok" for finding in findings)
         assert all(call.method == "GET" or "accessreviews" in call.target for call in proxy.calls)
-        assert not any("secrets" in call.target for call in proxy.calls)
+        for call in proxy.calls:
+            assert "secrets" not in call.target or "ObjectMetadataList" in call.headers["accept"]
         return [
             f"{finding['level']}: {finding['message']} $ {finding['remedy']}"
             for finding in findings

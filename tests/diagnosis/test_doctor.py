@@ -275,3 +275,9 @@ def test_copies_lag_for_the_causes_that_the_issuer_logged(doctor, site, proxy, m
     assert says(lines, "problem", f"lags in {site.namespace}: exceeded quota")
     assert says(lines, "problem", f"lags in {site.home}: our writes do not stay")
     assert says(lines, "problem", f"not current in {third} either")
+
+
+def test_a_remedy_names_the_context_that_was_checked(signet, site):
+    where = ("--kubeconfig", site.plane.admin_kubeconfig, "--context=lab")
+    done = signet("doctor", "--namespace", site.home, *where)
+    assert done.out.splitlines()[1].strip() == "$ kubectl --context=lab apply -k kustomize"

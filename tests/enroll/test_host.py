@@ -15,7 +15,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from lab.fault_proxy import FORWARD, reply
 from lab.machine import Machine
 from lab.processes import wait_until
-from signet.enroll import host as host_module
 from signet.enroll import reset, status, tls
 from signet.enroll.assignment import Assignment
 from signet.enroll.client import Endpoint, HostClient
@@ -142,10 +141,9 @@ def test_status_shows_a_refusal_for_as_long_as_it_lasts(
     wait_until(lambda: "problem" not in status_of(signet, *host.where), "the recovery")
 
 
-def test_status_shows_a_renewal_that_does_not_come(stopped, start, signet, monkeypatch):
-    monkeypatch.setattr(host_module, "OVERDUE_SECONDS", 0)
+def test_status_shows_a_renewal_that_is_denied(stopped, start, signet):
     start(stopped, "renewal failed", pinned={"expiration_seconds": 90000})  # Above the maximum.
-    wait_until(lambda: "overdue" in status_of(signet, *stopped.where).get("problem", ""), "it")
+    wait_until(lambda: "Denied" in status_of(signet, *stopped.where).get("problem", ""), "it")
 
 
 def test_a_problem_that_cannot_be_stored_stops_nothing(claimed, site, signet, log):

@@ -50,7 +50,8 @@ def test_from_nothing_to_an_identity_and_through_a_restore_back_to_nothing(
     # The server outlives the loss, and then trusts a client that the restored issuer signed for.
     kubectl("delete", "job/client", "--namespace=signet-example")
     kubectl("delete", "namespace", "signet-system")
-    follow("Restore")
+    follow("Copy the key back", "Restore", "Back up")
+    assert len(list(tmp_path.glob("ca-*/ca.key"))) == 2
     assert follow("Call it").endswith(greeting)
 
     # This copy of the bundle is in no namespace that the manifests own.

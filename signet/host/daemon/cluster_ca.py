@@ -106,4 +106,6 @@ class ClusterCaFollower:
 
 
 def _each_certificate(text: str) -> tuple[str, ...]:
-    return tuple(pem.of_certificates([ca]).decode() for ca in pem.certificates(text.encode()))
+    return tuple(
+        pem.of_certificates([ca]).decode() for ca in pem.readable_certificates(text.encode())
+    )

@@ -110,14 +110,14 @@ class Summarizer:
 
 def _blocks(text: str) -> Iterator[bytes]:
     """Each PEM block's bytes; empty for one that is damaged. No certificate is parsed."""
-    for block in text.split("-----BEGIN ", MAX_BLOCKS)[1:]:
-        label, _, rest = block.partition("-----")
-        body, _, after = rest.partition("-----END")
+    for block in pem.uncommented(text.encode()).split(b"-----BEGIN ", MAX_BLOCKS)[1:]:
+        label, _, rest = block.partition(b"-----")
+        body, _, after = rest.partition(b"-----END")
         try:
-            yield base64.b64decode(body) if label == "CERTIFICATE" else b""
+            yield base64.b64decode(body) if label == b"CERTIFICATE" else b""
         except ValueError:
             yield b""
-        if "-----BEGIN " in after:  # Beyond the limit.
+        if b"-----BEGIN " in after:  # Beyond the limit.
             yield b""
 
 

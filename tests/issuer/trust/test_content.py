@@ -44,6 +44,11 @@ def test_blocks_past_the_limit_are_not_read_and_count_as_others():
     assert summary(f"{TEXT}-----BEGIN CERTIFICATE-----\nA\n-----END CERTIFICATE-----").has_others
 
 
+def test_a_root_that_is_commented_out_is_not_held():
+    assert summary(f"# ours\n{TEXT}").roots == {NAME}
+    assert summary("".join(f"# {line}" for line in TEXT.splitlines(keepends=True))).roots == set()
+
+
 def test_equal_copies_share_a_summary_and_unequal_ones_cannot_fill_memory():
     summarizer = Summarizer({})
     first = summarizer.summarize(Content(TEXT, ""), is_ours=False)
