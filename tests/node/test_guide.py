@@ -27,7 +27,7 @@ def follow(manifests, tmp_path):
 
 
 def test_from_nothing_to_an_identity_and_through_a_restore_back_to_nothing(
-    cluster, manifests, follow
+    cluster, manifests, follow, tmp_path
 ):
     kubectl = cluster.plane.kubectl
     greeting = manual.blocks("deploy.md", "text")["Call it"]
