@@ -5,11 +5,11 @@ FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_ONLY_BINARY=:all: PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 
-COPY requirements.txt requirements-build.txt ./
-RUN pip install --require-hashes --requirement requirements-build.txt \
+COPY requirements/runtime.txt requirements/build.txt requirements/
+RUN pip install --require-hashes --requirement requirements/build.txt \
  && python -m venv --without-pip /opt/signet \
  && pip --python /opt/signet/bin/python install --no-compile \
-        --require-hashes --requirement requirements.txt
+        --require-hashes --requirement requirements/runtime.txt
 
 COPY pyproject.toml README.md LICENSE ./
 COPY signet signet

@@ -13,7 +13,7 @@ import trio
 import trustme
 
 from lab.control_plane import ControlPlane
-from signet.runtime.http import Dialogue
+from signet.http.connection import HttpConnection
 
 # What an interceptor may return, besides a raw reply.
 FORWARD = None
@@ -111,7 +111,7 @@ class FaultProxy:
         self, link: _Link, client: trio.abc.Stream, server: trio.abc.Stream
     ) -> None:
         while True:
-            reader = Dialogue(client, h11.Connection(h11.SERVER))
+            reader = HttpConnection(client, h11.Connection(h11.SERVER))
             writer, body = h11.Connection(h11.CLIENT), b""
             if not isinstance(head := await reader.next_event(), h11.Request):
                 return

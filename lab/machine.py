@@ -8,7 +8,7 @@ from typing import Any
 from lab.control_plane import ControlPlane
 from lab.processes import Process
 from lab.site import TRUST_DOMAIN, Site
-from signet.enroll.state import Pairing, StateDirectory
+from signet.host.daemon.state import Pairing, StateDirectory
 from signet.pki.bundle import BUNDLE_NAME
 
 

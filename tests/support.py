@@ -20,10 +20,10 @@ from signet.agent.settings import Settings as AgentSettings
 from signet.ca.directory import bootstrap
 from signet.ca.keyring import CaFiles
 from signet.issuer import service as issuer_service
-from signet.issuer.duty import AllowlistSource
-from signet.issuer.review import Rules
+from signet.issuer.runnable import AllowlistSource
+from signet.issuer.signing.review import Rules
 from signet.kube import cluster
-from signet.kube.api import Api
+from signet.kube.client import Api
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
 from signet.runtime.address import Address

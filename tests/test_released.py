@@ -8,7 +8,7 @@ import pytest
 from lab import CHECKOUT
 from signet.ca import rotation
 from signet.ca.keyring import CaFiles, Keyring
-from signet.diagnosis.inspection import inspect
+from signet.doctor.inspection import inspect
 from signet.pki.authority import SHORT_NAME_LENGTH, short_name
 from signet.pki.bundle import Bundle
 from signet.pki.names import SpiffeId

@@ -14,14 +14,14 @@ from lab.benchmark.bench import Bench, Figures, Sizes
 from lab.git_repository import AUTHOR, Key, Repository, policy_text
 from lab.git_servers import serve_https
 from lab.site import CSRS, TRUST_DOMAIN, Site
-from signet.issuer.review import Rules, review_csr
+from signet.issuer.signing.review import Rules, review_csr
 from signet.kube.csr import SigningRequest
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
-from signet.policy.follower import Follower
-from signet.policy.source import Source, Url
 from signet.policy.state import NOTHING_YET
-from signet.policy.workshop import Workshop
+from signet.policy_sync.command_runner import CommandRunner
+from signet.policy_sync.source import Source, Url
+from signet.policy_sync.syncer import PolicySyncer
 
 
 def large_repository(bench: Bench) -> Figures:
@@ -82,7 +82,9 @@ def _fill(repository: Repository, key: Key, entries: list[str], sizes: Sizes) ->
 async def _two_passes(source: Source, sizes: Sizes) -> list[float]:
     """The seconds of the first contact, and of a pass that finds nothing new."""
     with tempfile.TemporaryDirectory() as directory:
-        follower = Follower(source, Workshop(Path(directory)), Account("home", "signet"), "home")
+        follower = PolicySyncer(
+            source, CommandRunner(Path(directory)), Account("home", "signet"), "home"
+        )
         state, seconds = NOTHING_YET, []
         for _ in range(2):
             started = time.monotonic()

@@ -35,7 +35,7 @@ def base_file_system() -> Path:
 
 def wheels() -> Path:
     """A directory with every package that the Dockerfile installs."""
-    lists = [CHECKOUT / "requirements.txt", CHECKOUT / "requirements-build.txt"]
+    lists = [CHECKOUT / "requirements/runtime.txt", CHECKOUT / "requirements/build.txt"]
 
     def make(directory: Path) -> None:
         pip = [sys.executable, "-m", "pip", "download", "--quiet", f"--dest={directory}"]

@@ -15,7 +15,7 @@ import attrs
 
 from signet.errors import SignetError, about
 from signet.pki import pem
-from signet.pki.leaf import Credential
+from signet.pki.leaf import Svid
 from signet.runtime import files
 
 KEY, CERTIFICATE, COMBINED = "tls.key", "tls.crt", "credential-bundle.pem"
@@ -38,14 +38,14 @@ class IdentityDirectory:
 
     path: Path
 
-    def load(self) -> Credential | None:
+    def load(self) -> Svid | None:
         """The credential that an agent installed, unchecked. None if the layout is not ours."""
         if not all(self._is_linked(name) for name in MODES):
             return None
         stored = {name: files.read(self.path / name) for name in MODES}
         with about(self.path):
             key, leaf = pem.private_keys(stored[KEY])[0], pem.certificates(stored[CERTIFICATE])[0]
-            credential = Credential(key, leaf)
+            credential = Svid(key, leaf)
             if stored != _contents(credential) or not all(map(self._has_its_mode, MODES)):
                 raise SignetError("the files or their modes were changed")
         return credential
@@ -53,7 +53,7 @@ class IdentityDirectory:
     def snapshot(self) -> Snapshot:
         return _snapshot(self.path)
 
-    def install(self, credential: Credential) -> Snapshot:
+    def install(self, credential: Svid) -> Snapshot:
         """Atomic and durable. On failure, whatever was there is still there."""
         with files.writing(self.path):
             try:
@@ -150,6 +150,6 @@ def _is_real_directory(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _contents(credential: Credential) -> dict[str, bytes]:
+def _contents(credential: Svid) -> dict[str, bytes]:
     key, leaf = pem.of_key(credential.key), pem.of_certificates([credential.leaf])
     return {KEY: key, CERTIFICATE: leaf, COMBINED: key + leaf}

@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from signet.agent.directory import IdentityDirectory, Snapshot
-from signet.pki.leaf import Credential
+from signet.pki.leaf import Svid
 from signet.runtime import files
 
 
@@ -33,7 +33,7 @@ class Output:
         finally:
             self._lock.release()
 
-    def load(self) -> Credential | None:
+    def load(self) -> Svid | None:
         """What an earlier agent installed, unchecked."""
         self.sweep()
         before = self.directory.snapshot()
@@ -58,7 +58,7 @@ class Output:
     def is_writing(self) -> bool:
         return self._writing.locked()
 
-    async def install(self, credential: Credential) -> None:
+    async def install(self, credential: Svid) -> None:
         async with self._writing:
             self._lock.acquire()
             self._expected = await trio.to_thread.run_sync(self.directory.install, credential)

@@ -7,11 +7,11 @@ import trio
 
 from signet.agent.settings import Settings
 from signet.errors import SignetError
+from signet.http.client import Transport
 from signet.runtime import bearer, log
-from signet.runtime.backoff import OUTAGE_CAP_SECONDS, Backoff
-from signet.runtime.changes import Bell
-from signet.runtime.transport import Transport
-from signet.runtime.trouble import Trouble
+from signet.runtime.changes import Wakeup
+from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import OUTAGE_CAP_SECONDS, Backoff
 
 _REMEDIES = {401: "set --reload-token-file to the proxy's admin token"}
 
@@ -26,7 +26,7 @@ class Reloader:
         self._wanted = loaded
         self._on_reloaded = on_reloaded
         self._owed_since: float | None = None
-        self._changed = Bell()
+        self._changed = Wakeup()
 
     @property
     def seconds_owed(self) -> float:
@@ -37,7 +37,7 @@ class Reloader:
             self._wanted = digest
             if self._owed_since is None:
                 self._owed_since = trio.current_time()
-            self._changed.ring()
+            self._changed.wake()
 
     def invalidate(self) -> None:
         """What the proxy has loaded is no longer known, so the next `want` sends a reload."""
@@ -45,7 +45,10 @@ class Reloader:
 
     async def run(self) -> None:
         first = self._settings.poll_seconds
-        backoff, trouble = Backoff(first, max(first, OUTAGE_CAP_SECONDS)), Trouble("reload failed")
+        backoff, error_log = (
+            Backoff(first, max(first, OUTAGE_CAP_SECONDS)),
+            ThrottledErrorLog("reload failed"),
+        )
         while True:
             if self._owed_since is None or (digest := self._wanted) is None:
                 await self._changed.wait()
@@ -53,11 +56,11 @@ class Reloader:
             try:
                 await self._send()
             except SignetError as error:
-                trouble.report(error)
+                error_log.report(error)
                 await self._changed.wait(backoff.next())
                 continue
             log.info("reloaded", address=str(self._settings.reload_address))
-            trouble.clear()
+            error_log.clear()
             backoff.reset()
             self._on_reloaded(digest)
             if digest == self._wanted:

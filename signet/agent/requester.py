@@ -8,18 +8,18 @@ import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from signet.agent.schedule import poll_gap
-from signet.agent.settings import Order
+from signet.agent.settings import CsrSpec
 from signet.errors import SignetError, about
-from signet.kube.access import Right
-from signet.kube.api import Api, tolerating
+from signet.kube.client import Api, tolerating
 from signet.kube.csr import SigningRequest
+from signet.kube.rbac import Permission
 from signet.kube.resources import MANAGED_BY, SIGNING_REQUESTS, Json
 from signet.pki import pem
-from signet.pki.leaf import USAGES, Credential, request_for
+from signet.pki.leaf import USAGES, Svid, request_for
 
 # A request that a running issuer has passed over for this long is made afresh.
 STALE_SECONDS = 3600
-AGENT_RIGHTS = (Right("create", SIGNING_REQUESTS), Right("get", SIGNING_REQUESTS))
+AGENT_PERMISSIONS = (Permission("create", SIGNING_REQUESTS), Permission("get", SIGNING_REQUESTS))
 
 
 class PendingError(SignetError):
@@ -48,12 +48,12 @@ class _Outstanding:
 class Requester:
     """Creates a CSR for a new key, and polls it until it is issued or refused."""
 
-    def __init__(self, api: Api, order: Order) -> None:
+    def __init__(self, api: Api, order: CsrSpec) -> None:
         self._api = api
         self._order = order
         self._outstanding: _Outstanding | None = None
 
-    async def obtain(self) -> tuple[Credential, float]:
+    async def obtain(self) -> tuple[Svid, float]:
         """An unchecked credential, and how many seconds ago it was asked for."""
         # Before our deadline starts: a credential plugin may take longer, and has its own.
         await self._api.authenticate()
@@ -103,7 +103,7 @@ class Requester:
         }
 
 
-def _credential(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Credential:
+def _credential(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Svid:
     if csr is None:
         raise GoneError("it was deleted before it had an answer")
     if verdict := csr.why_refused():
@@ -111,4 +111,4 @@ def _credential(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Credentia
     leaf, *others = pem.certificates(csr.certificate)
     if others:
         raise SignetError("the answer must be the leaf alone; check who signs for this signer")
-    return Credential(key, leaf)
+    return Svid(key, leaf)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from signet.errors import SettingError
 from signet.pki.authority import BACKDATE
-from signet.runtime.backoff import OUTAGE_CAP_SECONDS
+from signet.runtime.retry import OUTAGE_CAP_SECONDS
 
 DEFAULT_LIFETIME = timedelta(days=1)
 MIN_GAP = timedelta(seconds=1)

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 import trio
 
 from signet.agent.directory import CERTIFICATE
-from signet.agent.keeper import Keeper
 from signet.agent.reload import Reloader
 from signet.agent.requester import GoneError, PendingError
+from signet.agent.rotator import SvidRotator
 from signet.agent.settings import Settings
 from signet.errors import SignetError
-from signet.kube.api import Api, ApiError
+from signet.http.probes import serve_probes
+from signet.kube.client import Api, ApiError
 from signet.kube.cluster import Cluster
 from signet.pki.bundle import UntrustedError
 from signet.runtime import clock as wall
 from signet.runtime import log
-from signet.runtime.backoff import Backoff
-from signet.runtime.changes import Bell
-from signet.runtime.probes import serve_probes
-from signet.runtime.trouble import Trouble
+from signet.runtime.changes import Wakeup
+from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import Backoff
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
@@ -39,34 +39,38 @@ class Agent:
     def __init__(self, settings: Settings, cluster: Cluster, clock: wall.Clock = wall.now) -> None:
         self._settings = settings
         self._api = Api(cluster)
-        self.keeper = Keeper(settings, self._api, clock)
-        self._output = output = self.keeper.output
+        self.rotator = SvidRotator(settings, self._api, clock)
+        self._output = output = self.rotator.output
         self._reloader = Reloader(settings, output.directory.last_reloaded(), output.note_reloaded)
         self._renewals = Counter(success=0, failure=0)
-        self.renewal_trouble = Trouble("renewal failed")
-        self._due = Bell()
-        self._bundle_changed = Bell()
-        self._output_changed = Bell()
-        self.keeper.trust.bundle.follow(self._on_new_bundle)
+        self.renewal_errors = ThrottledErrorLog("renewal failed")
+        self._due = Wakeup()
+        self._bundle_changed = Wakeup()
+        self._output_changed = Wakeup()
+        self.rotator.trust.bundle.follow(self._on_new_bundle)
 
     async def run_once(self) -> None:
         """Return with a valid credential in place, or fail. Passing faults are waited out."""
         async with self._resumed():
-            keeper, backoff, trouble = self.keeper, Backoff(), Trouble("renewal failed")
+            rotator, backoff, error_log = (
+                self.rotator,
+                Backoff(),
+                ThrottledErrorLog("renewal failed"),
+            )
             is_first = not (self._settings.output_dir / CERTIFICATE).exists()
             give_up = trio.current_time() + self._settings.timeout_seconds
-            while keeper.seconds_until_due() <= 0:
+            while rotator.seconds_until_due() <= 0:
                 try:
-                    await keeper.renew()
+                    await rotator.renew()
                 except ApiError as error:
                     delay = backoff.next(error.retry_after)
-                    if not error.is_passing or trio.current_time() + delay > give_up:
+                    if not error.is_transient or trio.current_time() + delay > give_up:
                         raise
-                    trouble.report(error)
+                    error_log.report(error)
                     await trio.sleep(delay)
             self._output.sweep()
             if is_first:  # No proxy can have loaded anything older, so the sidecar owes nothing.
-                self._output.note_reloaded(keeper.digest())
+                self._output.note_reloaded(rotator.digest())
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         settings = self._settings
@@ -75,7 +79,7 @@ class Agent:
             if settings.health_address:
                 await nursery.start(serve_probes, settings.health_address, self.problems)
             if settings.metrics_address:
-                from signet.runtime.metrics import serve_metrics  # Most agents never load it.
+                from signet.http.metrics import serve_metrics  # Most agents never load it.
 
                 await nursery.start(serve_metrics, settings.metrics_address, self.metrics)
             self._want_reload()
@@ -87,14 +91,14 @@ class Agent:
 
     def problems(self) -> list[str]:
         self._check_output()
-        return [problem] if (problem := self.keeper.problem()) else []
+        return [problem] if (problem := self.rotator.problem()) else []
 
     def metrics(self) -> "Iterable[Metric]":
-        from signet.runtime.metrics import api_errors, counters, gauge
+        from signet.http.metrics import api_errors, counters, gauge
 
-        credential = self.keeper.credential
+        credential = self.rotator.credential
         expiry = credential.leaf.not_valid_after_utc.timestamp() if credential else 0
-        overdue = self.keeper.seconds_overdue()
+        overdue = self.rotator.seconds_overdue()
         owed = self._reloader.seconds_owed
         yield gauge("leaf_expiry_timestamp_seconds", "When the leaf expires (0: none)", expiry)
         yield gauge("renewal_overdue_seconds", "How long a renewal has been due", overdue)
@@ -106,43 +110,43 @@ class Agent:
     async def _resumed(self) -> AsyncIterator[None]:
         with self._output.held():
             async with self._api:
-                self.keeper.resume()
+                self.rotator.resume()
                 yield
 
     async def _renew(self) -> None:
         retries: _Retries | None = None
-        trouble = self.renewal_trouble
+        error_log = self.renewal_errors
         while True:
-            while (seconds := self.keeper.seconds_until_due()) > 0:
+            while (seconds := self.rotator.seconds_until_due()) > 0:
                 await self._due.wait(seconds)
             try:
-                await self.keeper.renew()
+                await self.rotator.renew()
             except SignetError as error:
                 self._renewals["failure"] += 1
-                trouble.report(error)
+                error_log.report(error)
                 retries = retries or _Retries()
                 await self._bundle_changed.wait(retries.delay_after(error))
                 continue
             self._renewals["success"] += 1
             self._want_reload()
             retries = None
-            trouble.clear()
-            await self._api.hang_up()  # The next call is hours away.
+            error_log.clear()
+            await self._api.close_idle()  # The next call is hours away.
             await self._sweep()
 
     async def _restore(self) -> None:
-        trouble = Trouble("restore failed")
+        error_log = ThrottledErrorLog("restore failed")
         while True:
             await self._output_changed.wait()  # After a failure, the next look rings again.
             try:
-                if (cause := self._output.problem) and await self.keeper.restore():
+                if (cause := self._output.problem) and await self.rotator.restore():
                     log.warning("files restored", cause=cause)
                     self._reloader.invalidate()  # The proxy may have loaded what was there.
                     self._want_reload()
                     await self._sweep()
-                trouble.clear()
+                error_log.clear()
             except SignetError as error:
-                trouble.report(error)
+                error_log.report(error)
 
     async def _sweep(self) -> None:
         await trio.sleep(LINGER_SECONDS)
@@ -151,25 +155,25 @@ class Agent:
     def _check_output(self) -> None:
         self._output.check()
         if self._output.problem:
-            self._output_changed.ring()
+            self._output_changed.wake()
 
     async def _look(self) -> None:
         while True:
             await trio.sleep(LOOK_SECONDS)
-            self.keeper.trust.look()
+            self.rotator.trust.look()
             self._check_output()
-            if self.keeper.seconds_until_due() <= LOOK_SECONDS:
-                self._due.ring()
+            if self.rotator.seconds_until_due() <= LOOK_SECONDS:
+                self._due.wake()
 
     def _on_new_bundle(self) -> None:
-        log.info("bundle changed", roots=len(self.keeper.trust.bundle.value.roots))
+        log.info("bundle changed", roots=len(self.rotator.trust.bundle.value.roots))
         self._want_reload()
-        self._due.ring()
-        self._bundle_changed.ring()
+        self._due.wake()
+        self._bundle_changed.wake()
 
     def _want_reload(self) -> None:
-        if not self.keeper.problem():  # The proxy would refuse a leaf that does not chain.
-            self._reloader.want(self.keeper.digest())
+        if not self.rotator.problem():  # The proxy would refuse a leaf that does not chain.
+            self._reloader.want(self.rotator.digest())
 
 
 class _Retries:

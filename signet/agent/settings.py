@@ -10,7 +10,7 @@ from signet.runtime.address import Address
 
 
 @attrs.frozen(kw_only=True)
-class Order:
+class CsrSpec:
     """What to ask for, and how long to wait for it."""
 
     identity: SpiffeId
@@ -22,7 +22,7 @@ class Order:
 
 
 @attrs.frozen(kw_only=True)
-class Settings(Order):
+class Settings(CsrSpec):
     """An order, and what the agent does with each credential."""
 
     lead: timedelta  # How long before notAfter to renew.

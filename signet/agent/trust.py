@@ -6,9 +6,9 @@ from signet.errors import SignetError, about
 from signet.pki.authority import dates, short_name
 from signet.pki.bundle import Bundle
 from signet.runtime import files, log
-from signet.runtime.changes import Cell
+from signet.runtime.changes import Observable
 from signet.runtime.clock import Clock
-from signet.runtime.trouble import Trouble
+from signet.runtime.error_log import ThrottledErrorLog
 
 
 class TrustFile:
@@ -18,18 +18,18 @@ class TrustFile:
         """Fails unless the file holds a root that is valid now."""
         self._path = path
         self._clock = clock
-        self._trouble = Trouble("bundle update refused")
+        self._error_log = ThrottledErrorLog("bundle update refused")
         self._text = files.read(path)
-        self.bundle = Cell(self._parse(self._text))
+        self.bundle = Observable(self._parse(self._text))
 
     def look(self) -> None:
         try:
             if (text := files.read(self._path)) != self._text:
                 self.bundle.set(self._parse(text))
                 self._text = text
-            self._trouble.clear()
+            self._error_log.clear()
         except SignetError as error:
-            self._trouble.report(error)
+            self._error_log.report(error)
 
     def _parse(self, text: bytes) -> Bundle:
         now = self._clock()

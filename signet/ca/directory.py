@@ -8,7 +8,7 @@ from pathlib import Path
 from cryptography import x509
 
 from signet.ca import keys
-from signet.ca.pkcs11_uri import Pkcs11Uri
+from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.errors import SignetError
 from signet.pki import pem
 from signet.pki.authority import Authority

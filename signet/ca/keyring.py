@@ -8,7 +8,7 @@ from typing import Self
 import attrs
 
 from signet.ca.keys import Keys
-from signet.ca.pkcs11_uri import Pkcs11Uri
+from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.errors import SignetError, about
 from signet.pki import pem
 from signet.pki.authority import Authority, check_root, dates, fingerprint, is_in_date, short_name

@@ -7,13 +7,13 @@ import attrs
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from signet.ca.pkcs11_uri import SCHEME, Pkcs11Uri
+from signet.ca.pkcs11.uri import SCHEME, Pkcs11Uri
 from signet.errors import SettingError
 from signet.pki import pem
 from signet.pki.authority import Authority
 
 if TYPE_CHECKING:
-    from signet.ca.token import TokenKey
+    from signet.ca.pkcs11.key import HsmKey
 
 
 @attrs.frozen(repr=False)
@@ -56,9 +56,9 @@ def encode(key: Ed25519PrivateKey) -> bytes:
     return f"{uri}\n".encode() if (uri := uri_of(key)) else pem.of_key(key)
 
 
-def _token_keys() -> "type[TokenKey]":
+def _token_keys() -> "type[HsmKey]":
     if not find_spec("pkcs11"):
         raise SettingError("a pkcs11: key needs the optional extra; install signet[pkcs11]")
-    from signet.ca.token import TokenKey
+    from signet.ca.pkcs11.key import HsmKey
 
-    return TokenKey
+    return HsmKey

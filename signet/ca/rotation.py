@@ -13,7 +13,7 @@ from cryptography import x509
 from signet.ca import keys, revocation
 from signet.ca.directory import BUNDLE, CERTIFICATE, KEY, MODES, RIVAL
 from signet.ca.keyring import DROPS, REPLACES, REVOCATION, CaFiles, Keyring, notes_in
-from signet.ca.pkcs11_uri import Pkcs11Uri
+from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.errors import SettingError, SignetError, printable
 from signet.pki import pem
 from signet.pki.authority import Authority, check_root, fingerprint, short_name

@@ -8,11 +8,11 @@ import click
 
 from signet.cli._settings import PATH, F, Parsed, group, setting
 from signet.errors import SettingError, about
-from signet.issuer.duty import AllowlistSource
-from signet.kube.api import Api
+from signet.issuer.runnable import AllowlistSource
+from signet.kube.client import Api
 from signet.kube.cluster import own_namespace
 from signet.policy.allowlist import Allowlist
-from signet.policy.source import Mode, Source, Url, branch_name, commit_id, tree_path
+from signet.policy_sync.source import Mode, Source, Url, branch_name, commit_id, tree_path
 from signet.runtime import clock
 
 _FIELDS = attrs.fields_dict(Source)
@@ -64,7 +64,7 @@ def source(state_namespace: str, **given: Any) -> Callable[[Api], AllowlistSourc
             " keep one"
         )
     if given["policy_url"]:
-        from signet.issuer.git_policy import GitPolicy  # A static list loads no Git code.
+        from signet.policy_sync.service import GitPolicy  # A static list loads no Git code.
 
         git = Source(**{field: given[f"policy_{field}"] for field in _FIELDS})
         return lambda api: GitPolicy(api, git, state_namespace, lambda: api.clock() or clock.now())

@@ -6,7 +6,7 @@ from typing import TypeVar
 import click
 
 from signet.kube import cluster
-from signet.kube.api import KUBECTL_RETRIES, Api
+from signet.kube.client import KUBECTL_RETRIES, Api
 from signet.runtime import lifecycle
 
 T = TypeVar("T")

@@ -175,9 +175,9 @@ def command(
     )
     given = _given(*_IDENTITY, "signer_name", "expiration_seconds")
     if _is_host(enrollment, state_dir, once=once, has_identity=bool(_given(*_IDENTITY))):
-        from signet.enroll.host import Host  # A pod's agent never loads these.
-        from signet.enroll.settings import HostSettings
-        from signet.enroll.state import StateDirectory
+        from signet.host.daemon.service import Host  # A pod's agent never loads these.
+        from signet.host.daemon.settings import HostSettings
+        from signet.host.daemon.state import StateDirectory
 
         host_settings = HostSettings(
             mode=enrollment or "code",
@@ -227,7 +227,7 @@ def _is_host(enrollment: str | None, state_dir: Path, *, once: bool, has_identit
     if once or os.environ.get("KUBERNETES_SERVICE_HOST"):
         return False
     if enrollment == "off" and has_identity:
-        from signet.enroll.state import StateDirectory
+        from signet.host.daemon.state import StateDirectory
 
         return StateDirectory(state_dir).is_claimed()
     return not has_identity

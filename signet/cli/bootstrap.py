@@ -7,7 +7,7 @@ import click
 from cryptography import x509
 
 from signet.ca import directory
-from signet.ca.pkcs11_uri import Pkcs11Uri
+from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.cli import _settings
 from signet.cli._report import report
 from signet.cli._settings import PATH, Parsed, example, setting

@@ -11,8 +11,8 @@ from signet.cli import _settings, run
 from signet.cli._cluster import in_cluster
 from signet.cli._report import report
 from signet.cli._settings import example, setting
-from signet.diagnosis.doctor import examine
-from signet.diagnosis.finding import Finding, Level
+from signet.doctor.checks import examine
+from signet.doctor.finding import Finding, Level
 from signet.errors import SignetError
 from signet.kube.cluster import NamedContext, Selection
 from signet.runtime import clock

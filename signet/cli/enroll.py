@@ -10,13 +10,13 @@ from signet.cli import _settings
 from signet.cli._cluster import in_cluster
 from signet.cli._report import report
 from signet.cli._settings import PATH, Parsed, example, setting
-from signet.enroll.assignment import Assignment
-from signet.enroll.client import Endpoint, HostClient
-from signet.enroll.code import PairingCode
-from signet.enroll.enrollment import Enrolled, Enrollment
-from signet.enroll.protocol import operator_authorities
 from signet.errors import SettingError
-from signet.kube.api import Api
+from signet.host.code import PairingCode
+from signet.host.operator.client import Endpoint, HostClient
+from signet.host.operator.enrollment import Enrolled, Enrollment
+from signet.host.protocol import operator_authorities
+from signet.host.spec import HostSpec
+from signet.kube.client import Api
 from signet.kube.cluster import Selection
 from signet.pki import pem
 from signet.pki.authority import dates, is_in_date, serial
@@ -84,7 +84,7 @@ def command(
     """
     if bool(code) == insecure:
         raise SettingError("give --code, or else --insecure for a host with --enrollment open")
-    assignment = Assignment.read(config)
+    assignment = HostSpec.read(config)
     operators = files.parse(operator_ca, _current_authorities) if operator_ca else None
 
     async def enroll(api: Api) -> Enrolled:
@@ -115,7 +115,7 @@ def _confirm(warning: str, *, yes: bool) -> None:
     _settings.confirm("Go on?", yes=yes)
 
 
-def _report(done: Enrolled, assignment: Assignment, as_json: bool) -> None:
+def _report(done: Enrolled, assignment: HostSpec, as_json: bool) -> None:
     facts = attrs.asdict(done.token) | {
         "identity": str(assignment.identity),
         "serial": serial(done.leaf),

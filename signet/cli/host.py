@@ -14,16 +14,17 @@ from signet.cli import _host, _settings
 from signet.cli._cluster import in_cluster
 from signet.cli._report import report, table
 from signet.cli._settings import PATH, Parsed, example, group, setting
-from signet.enroll import account, reset, status, tokens
-from signet.enroll.assignment import host_name
-from signet.enroll.client import Endpoint, HostClient
-from signet.enroll.code import parse_fingerprint
-from signet.enroll.protocol import RESET, STATUS, Status, enrollment_id
-from signet.enroll.state import StateDirectory
-from signet.enroll.tokens import HostToken
 from signet.errors import SettingError, SignetError
+from signet.host.code import parse_fingerprint
+from signet.host.daemon import reset, status
+from signet.host.daemon.state import StateDirectory
+from signet.host.operator import account, tokens
 from signet.host.operator.access import missing_access
-from signet.kube.api import Api, ApiError
+from signet.host.operator.client import Endpoint, HostClient
+from signet.host.operator.tokens import HostToken
+from signet.host.protocol import RESET, STATUS, Status, enrollment_id
+from signet.host.spec import host_name
+from signet.kube.client import Api, ApiError
 from signet.kube.cluster import Selection
 from signet.pki.names import Account
 from signet.runtime import files, lifecycle

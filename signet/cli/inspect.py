@@ -8,8 +8,8 @@ import click
 from signet.cli import _settings
 from signet.cli._report import report
 from signet.cli._settings import PATH, example, setting
-from signet.diagnosis import inspection
-from signet.diagnosis.finding import span
+from signet.doctor import inspection
+from signet.doctor.finding import span
 from signet.errors import SignetError, printable
 from signet.runtime import clock
 

@@ -14,9 +14,10 @@ from signet.cli._settings import NAME, NAMESPACE, PATH, Parsed, example, setting
 from signet.errors import SignetError
 from signet.kube.cluster import Selection
 from signet.pki.names import Account
-from signet.policy import document, ledger
-from signet.policy.source import Mode, commit_id
+from signet.policy import document
 from signet.policy.state import IGNORED_TAG_REMEDY, State, read_state, record_in
+from signet.policy_sync import store
+from signet.policy_sync.source import Mode, commit_id
 from signet.runtime import clock, files
 
 
@@ -83,7 +84,7 @@ def reset(
         " even if that brings back accounts that were removed. Go on?",
         yes=yes,
     )
-    had_record = in_cluster(kubeconfig, lambda api: ledger.reset(record_in(api, home), to))
+    had_record = in_cluster(kubeconfig, lambda api: store.reset(record_in(api, home), to))
     if not had_record:
         click.echo(f"{home} had no record; if an issuer runs, check --state-namespace.", err=True)
     text = f"The baseline is now {to}. `signet policy status` shows what the issuers accept."

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from signet.ca import rotation
-from signet.ca.pkcs11_uri import Pkcs11Uri
+from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.cli import _settings, bootstrap
 from signet.cli._report import report
 from signet.cli._settings import PATH, example, setting

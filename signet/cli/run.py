@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from signet.ca.keyring import CaFiles
-from signet.ca.pkcs11_uri import SCHEME, Pkcs11Uri
+from signet.ca.pkcs11.uri import SCHEME, Pkcs11Uri
 from signet.cli import _allowlist, _settings
 from signet.cli._settings import ADDRESS, OPTIONAL_ADDRESS, PATH, Parsed, example, setting
 from signet.errors import SettingError
-from signet.issuer.review import Rules
 from signet.issuer.service import Issuer, Settings
+from signet.issuer.signing.review import Rules
 from signet.kube import cluster
 from signet.kube.cluster import Selection
 from signet.kube.pod_request import MIN_POD_LIFETIME_SECONDS

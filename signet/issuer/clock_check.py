@@ -6,27 +6,27 @@ from datetime import datetime, timedelta
 
 import trio
 
-from signet.issuer.duty import Duty
-from signet.kube.api import Api, ApiError
-from signet.runtime.changes import Bell, Cell
+from signet.issuer.runnable import Runnable
+from signet.kube.client import Api, ApiError
+from signet.runtime.changes import Observable, Wakeup
 from signet.runtime.clock import Clock, TimeRange, timestamp
-from signet.runtime.trouble import Trouble
+from signet.runtime.error_log import ThrottledErrorLog
 
 # Clocks that merely drift stay within this. A wrong time zone does not.
 MAX_SKEW = timedelta(minutes=30)
 RECHECK_SECONDS = 1
 
 
-class ClockCheck(Duty):
+class ClockCheck(Runnable):
     """While the two clocks disagree, this replica neither signs nor moves a rotation on."""
 
     def __init__(self, api: Api, local: Clock, server: Callable[[], datetime | None]) -> None:
-        self.agrees = Cell(False)
+        self.agrees = Observable(False)
         self._api = api
         self._local = local
         self._server = server
-        self._changed = Bell()
-        self.agrees.follow(self._changed.ring)
+        self._changed = Wakeup()
+        self.agrees.follow(self._changed.wake)
 
     def now(self) -> TimeRange | None:
         now = agreed_time(self._local(), self._server())
@@ -49,16 +49,16 @@ class ClockCheck(Duty):
         )
 
     async def run(self) -> None:
-        trouble = Trouble("clocks disagree")
+        error_log = ThrottledErrorLog("clocks disagree")
         while True:
             while not self.now():
                 with suppress(ApiError):  # A refusal has a date too.
                     await self._api.get("/version")
                 if problem := self.problem():
                     if self._server():
-                        trouble.report(problem, kind="skew")
+                        error_log.report(problem, kind="skew")
                     await trio.sleep(RECHECK_SECONDS)
-            trouble.clear()
+            error_log.clear()
             await self._changed.wait()
 
 

@@ -9,28 +9,28 @@ from prometheus_client.core import Metric
 
 from signet import __version__
 from signet.ca.keyring import CaFiles
-from signet.issuer.ca_source import CaSource
+from signet.http.metrics import api_errors, gauge, serve_metrics
+from signet.http.probes import serve_probes
 from signet.issuer.clock_check import ClockCheck
-from signet.issuer.csr import SigningRequests
-from signet.issuer.desk import Desk
-from signet.issuer.duty import AllowlistSource, Duty
-from signet.issuer.pods import PodRequests
-from signet.issuer.review import Rules
-from signet.issuer.rights import Remit, RightsCheck
-from signet.issuer.signer import Signer
+from signet.issuer.permissions import PermissionCheck, RequiredPermissions
+from signet.issuer.runnable import AllowlistSource, Runnable
+from signet.issuer.signing.context import IssuanceContext
+from signet.issuer.signing.csr import SigningRequests
+from signet.issuer.signing.pod_certificate import PodRequests
+from signet.issuer.signing.review import Rules
+from signet.issuer.signing.signer import Signer
+from signet.issuer.trust.ca_loader import CaLoader
 from signet.issuer.trust.distribution import Distribution
 from signet.issuer.trust.root_rotator import RootRotator
 from signet.issuer.trust.rotation import Rotation
 from signet.issuer.trust.shared import SharedJournal, journal_record
 from signet.issuer.when_served import WhenServed
-from signet.kube.api import Api
+from signet.kube.client import Api
 from signet.kube.cluster import Cluster
 from signet.kube.pod_request import POD_REQUESTS
 from signet.runtime import clock as wall
 from signet.runtime import log
 from signet.runtime.address import Address
-from signet.runtime.metrics import api_errors, gauge, serve_metrics
-from signet.runtime.probes import serve_probes
 
 
 @attrs.frozen(kw_only=True)
@@ -59,17 +59,17 @@ class Issuer:
         self._api = api = Api(settings.cluster)
         rules = settings.rules
         clocks = ClockCheck(api, clock, server_clock or api.clock)
-        ca = CaSource(settings.read_ca, clocks.earliest)
+        ca = CaLoader(settings.read_ca, clocks.earliest)
         allowlist = settings.allowlist_source(api)
-        remit = Remit(
+        remit = RequiredPermissions(
             signer_name=rules.signer_name,
             state_namespace=settings.state_namespace,
             policy_record=allowlist.record,
             publish_bundle=settings.publish_bundle,
             pod_certificates=settings.pod_certificates,
         )
-        rights = RightsCheck(api, remit)
-        self._duties: list[Duty] = [ca, allowlist, rights, clocks]
+        rights = PermissionCheck(api, remit)
+        self._runnables: list[Runnable] = [ca, allowlist, rights, clocks]
 
         self._refusals = [ca.refusal]
         if remit.publishes:
@@ -77,15 +77,17 @@ class Issuer:
             signer, why_wait = Signer(rotator.signing, clock, rotator.remedy), rotator.why_wait
         else:
             signer, why_wait = Signer(ca.first, clock, ca.remedy), None
-        desk = Desk(api, rules, allowlist.current, signer, clock, clocks, rights.doubt, why_wait)
-        self._duties += [signer, desk, SigningRequests(desk)]
+        context = IssuanceContext(
+            api, rules, allowlist.current, signer, clock, clocks, rights.invalidate, why_wait
+        )
+        self._runnables += [signer, context, SigningRequests(context)]
         if settings.pod_certificates:
-            self._duties.append(
-                WhenServed(api, POD_REQUESTS, partial(PodRequests, desk), rights.doubt)
+            self._runnables.append(
+                WhenServed(api, POD_REQUESTS, partial(PodRequests, context), rights.invalidate)
             )
 
     def _add_publishing(
-        self, ca: CaSource, allowlist: AllowlistSource, rights: RightsCheck, clocks: ClockCheck
+        self, ca: CaLoader, allowlist: AllowlistSource, rights: PermissionCheck, clocks: ClockCheck
     ) -> RootRotator:
         settings, rules = self._settings, self._settings.rules
         shared = SharedJournal(journal_record(self._api, settings.state_namespace))
@@ -93,10 +95,10 @@ class Issuer:
         if settings.publish_bundle:
             copies.add_config_maps(settings.publish_bundle, allowlist.current)
         if settings.pod_certificates:
-            copies.add_trust_bundle(rules.signer_name, rights.doubt)
+            copies.add_trust_bundle(rules.signer_name, rights.invalidate)
         rotation = Rotation(settings.rotation_overlap_seconds, rules.max_ttl_seconds)
         rotator = RootRotator(shared, copies, ca.keyring, rotation, clocks)
-        self._duties += [rotator, *copies.duties]
+        self._runnables += [rotator, *copies.runnables]
         self._refusals.append(rotator.refusal)
         return rotator
 
@@ -108,17 +110,17 @@ class Issuer:
             probes = await nursery.start(serve_probes, settings.health_address, self.problems)
             if settings.metrics_address:
                 await nursery.start(serve_metrics, settings.metrics_address, self.metrics)
-            for duty in self._duties:
-                nursery.start_soon(duty.run)
+            for runnable in self._runnables:
+                nursery.start_soon(runnable.run)
             task_status.started(probes)
 
     def problems(self) -> list[str]:
-        return [problem for duty in self._duties if (problem := duty.problem())]
+        return [problem for runnable in self._runnables if (problem := runnable.problem())]
 
     def metrics(self) -> Iterable[Metric]:
         yield gauge("ready", "1 if this issuer can sign", not self.problems())
         is_refusing = any(refusal.cause for refusal in self._refusals)
         yield gauge("ca_update_refused", "1 if a restart would find no usable CA", is_refusing)
         yield api_errors(self._api.errors)
-        for duty in self._duties:
-            yield from duty.metrics()
+        for runnable in self._runnables:
+            yield from runnable.metrics()

@@ -6,19 +6,19 @@ from typing import Generic, TypeVar
 
 import trio
 
-from signet.issuer.duty import Duty
-from signet.kube.api import Api
+from signet.issuer.runnable import Runnable
+from signet.kube.client import Api
 from signet.kube.discovery import first_served
 from signet.kube.resources import Resource
 from signet.runtime import log
-from signet.runtime.trouble import Trouble
+from signet.runtime.error_log import ThrottledErrorLog
 
-D = TypeVar("D", bound=Duty)
+D = TypeVar("D", bound=Runnable)
 
 LOOK_SECONDS = 20
 
 
-class WhenServed(Duty, Generic[D]):
+class WhenServed(Runnable, Generic[D]):
     def __init__(
         self,
         api: Api,
@@ -26,7 +26,7 @@ class WhenServed(Duty, Generic[D]):
         make: Callable[[Resource], D],
         on_change: Callable[[], None],
     ) -> None:
-        self.duty: D | None = None
+        self.runnable: D | None = None
         self.is_known = False
         self._api = api
         self._versions = versions
@@ -36,16 +36,16 @@ class WhenServed(Duty, Generic[D]):
     def problem(self) -> str | None:
         if not self.is_known:
             return f"still looking for {self._versions[0].plural}"
-        return self.duty.problem() if self.duty else None
+        return self.runnable.problem() if self.runnable else None
 
     async def run(self) -> None:
         resource = await self._discover()
         while True:
             async with trio.open_nursery() as nursery:
-                self.duty, self.is_known = self._make(resource) if resource else None, True
-                if resource and self.duty:
+                self.runnable, self.is_known = self._make(resource) if resource else None, True
+                if resource and self.runnable:
                     log.info("API served", resource=resource.plural, version=resource.version)
-                    nursery.start_soon(self.duty.run)
+                    nursery.start_soon(self.runnable.run)
                 else:
                     log.warning("API not served", resource=self._versions[0].plural)
                 self._on_change()
@@ -57,4 +57,4 @@ class WhenServed(Duty, Generic[D]):
 
     async def _discover(self) -> Resource | None:
         look = partial(first_served, self._api, self._versions)
-        return await Trouble("discovery failed").outlast(look)
+        return await ThrottledErrorLog("discovery failed").outlast(look)

@@ -9,12 +9,12 @@ import attrs
 import httpx
 
 from signet.errors import SettingError, about
-from signet.kube.proxies import is_loopback
+from signet.http.proxy import has_valid_port
+from signet.http.proxy_env import is_loopback
 from signet.runtime import bearer, files
-from signet.runtime.tunnel import has_valid_port
 
 if TYPE_CHECKING:
-    from signet.kube.kubeconfig import Kubeconfig
+    from signet.kube.auth.kubeconfig import Kubeconfig
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -78,7 +78,7 @@ def uses_pod_account(selection: Selection, *, for_operator: bool) -> bool:
 
 
 def _kubeconfig(given: Path | None) -> "Kubeconfig":
-    from signet.kube.kubeconfig import Kubeconfig  # YAML stays out of a pod's memory.
+    from signet.kube.auth.kubeconfig import Kubeconfig  # YAML stays out of a pod's memory.
 
     if given:
         return Kubeconfig([given])

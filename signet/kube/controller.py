@@ -7,9 +7,9 @@ import attrs
 import trio
 
 from signet.errors import SignetError
-from signet.kube.api import ApiError
+from signet.kube.client import ApiError
 from signet.kube.workqueue import DelayQueue, FairQueue
-from signet.runtime.backoff import Backoff
+from signet.runtime.retry import Backoff
 
 WORKERS = 32
 SHUTDOWN_GRACE_SECONDS = 2
@@ -145,7 +145,7 @@ class Controller:
         self, key: str, progress: _Progress, error: SignetError
     ) -> tuple[Requeue, float]:
         backoff = progress.backoff = progress.backoff or self._reconciler.new_backoff()
-        if isinstance(error, ApiError) and error.is_lost_race:
+        if isinstance(error, ApiError) and error.is_conflict:
             # The watch will bring the newer version, unless it has gone silent.
             return Requeue(backoff.next(at_least=1)), 0
         self._reconciler.report(key, error)

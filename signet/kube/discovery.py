@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from signet.kube.api import Api
+from signet.kube.client import Api
 from signet.kube.resources import Resource
 
 

@@ -7,12 +7,12 @@ from typing import Generic, TypeVar
 
 import trio
 
-from signet.kube.api import NO_ANSWER, Api, ApiError
+from signet.kube.client import NO_ANSWER, Api, ApiError
 from signet.kube.listing import list_each
 from signet.kube.resources import Json, Resource
 from signet.kube.streams import Lines
-from signet.runtime.backoff import Backoff
-from signet.runtime.trouble import Trouble
+from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import Backoff
 
 T = TypeVar("T")
 
@@ -55,12 +55,12 @@ class Informer(Generic[T]):
         self._until_relist = trio.CancelScope()
         self._up_since: float | None = None
         self._down_since: float | None = None
-        self._trouble = Trouble("watch failed", resource=resource.plural)
+        self._error_log = ThrottledErrorLog("watch failed", resource=resource.plural)
 
     def problem(self) -> str | None:
         if self._up_since is not None or not _has_lasted(self._down_since, GRACE_SECONDS):
             return None
-        return f"not watching {self.resource.plural}: {self._trouble.cause or 'still listing'}"
+        return f"not watching {self.resource.plural}: {self._error_log.cause or 'still listing'}"
 
     def relist(self) -> None:
         """Start again from a new listing, so that `parse` sees every object once more."""
@@ -84,7 +84,7 @@ class Informer(Generic[T]):
                 version = version if error.status == 429 else None
                 if self._note_fall():
                     backoff.reset()
-                self._trouble.report(error)
+                self._error_log.report(error)
                 await trio.sleep(backoff.next(error.retry_after))
 
     def _note_fall(self) -> bool:
@@ -135,7 +135,7 @@ class Informer(Generic[T]):
     def _note_open(self) -> None:
         if (self._up_since is None or not self.has_synced) and not self._until_relist.cancel_called:
             self._up_since, self.has_synced = trio.current_time(), True
-            self._trouble.clear()
+            self._error_log.clear()
             self._on_synced()
 
     def _apply(self, line: bytes) -> str:

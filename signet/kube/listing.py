@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import trio
 
-from signet.kube.api import NO_ANSWER, Api
+from signet.kube.client import NO_ANSWER, Api
 from signet.kube.resources import Json, Resource
 from signet.kube.streams import ListItems
 

@@ -7,11 +7,11 @@ import httpx
 import trio
 
 from signet import __version__
+from signet.http import tls
+from signet.http.client import Transport
+from signet.http.proxy import Proxy
+from signet.http.proxy_env import proxy_for
 from signet.kube.cluster import Cluster, Credentials
-from signet.kube.proxies import proxy_for
-from signet.runtime import tls
-from signet.runtime.transport import Transport
-from signet.runtime.tunnel import Proxy
 
 
 class Session:
@@ -34,7 +34,7 @@ class Session:
             if trio.current_time() >= self._good_until:
                 await self._adopt(await self._cluster.credentials())
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """The server refused our credentials, or we its certificate: read the files again."""
         self._good_until = -math.inf
         self._cluster.invalidate()
@@ -55,7 +55,7 @@ class Session:
         )
         return await self._transport.handle_async_request(request)
 
-    async def hang_up(self) -> None:
+    async def close_idle(self) -> None:
         await self._transport.aclose()
 
     async def _adopt(self, new: Credentials) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import attrs
 import trio
 
-from signet.runtime.changes import Bell
+from signet.runtime.changes import Wakeup
 
 
 @attrs.define
@@ -59,12 +59,12 @@ class DelayQueue:
     def __init__(self, on_due: Callable[[str], None]) -> None:
         self._on_due = on_due
         self._due: list[tuple[float, str]] = []
-        self._sooner = Bell()
+        self._sooner = Wakeup()
 
     def add(self, key: str, seconds: float) -> None:
         heapq.heappush(self._due, (trio.current_time() + seconds, key))
         if self._due[0][1] == key:
-            self._sooner.ring()
+            self._sooner.wake()
 
     async def run(self) -> None:
         while True:

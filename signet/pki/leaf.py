@@ -58,7 +58,7 @@ def build(
 
 
 @attrs.frozen
-class Credential:
+class Svid:
     key: Ed25519PrivateKey = attrs.field(repr=False, eq=False)
     leaf: x509.Certificate
 

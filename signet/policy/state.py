@@ -10,11 +10,11 @@ from cattrs import BaseValidationError
 from cattrs.preconf.json import make_converter
 
 from signet.errors import SignetError, about
-from signet.kube.api import Api
-from signet.kube.record import Record
+from signet.kube.client import Api
+from signet.kube.store import ConfigMapStore
 from signet.policy.allowlist import Allowlist
-from signet.policy.selection import Revision
-from signet.policy.source import Mode, commit_id
+from signet.policy_sync.selection import Revision
+from signet.policy_sync.source import Mode, commit_id
 
 # It goes up only with a change that an older Signet would misread. A record without it is 1.
 FORMAT = 1
@@ -135,8 +135,8 @@ class State:
 NOTHING_YET = State(floor=None)
 
 
-def record_in(api: Api, namespace: str) -> Record:
-    return Record(api, namespace, "signet-policy-state", "state.json")
+def record_in(api: Api, namespace: str) -> ConfigMapStore:
+    return ConfigMapStore(api, namespace, "signet-policy-state", "state.json")
 
 
 async def read_state(api: Api, namespace: str) -> State | None:

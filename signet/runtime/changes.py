@@ -10,13 +10,13 @@ import trio
 T = TypeVar("T")
 
 
-class Bell:
+class Wakeup:
     """Wakes one task. Rings that come while it is busy count as one, and none is lost."""
 
     def __init__(self) -> None:
         self._rung = trio.Event()
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         self._rung.set()
 
     async def wait(self, at_most: float = math.inf) -> None:
@@ -25,7 +25,7 @@ class Bell:
             self._rung = trio.Event()
 
 
-class Cell(Generic[T]):
+class Observable(Generic[T]):
     """A value that one task keeps current and others follow."""
 
     def __init__(self, value: T) -> None:

@@ -16,9 +16,9 @@ from signet.agent import requester
 from signet.agent.directory import IdentityDirectory
 from signet.ca import rotation
 from signet.errors import SignetError
-from signet.issuer import ca_source
-from signet.issuer.duty import AllowlistSource
-from signet.kube import api, cluster
+from signet.issuer.runnable import AllowlistSource
+from signet.issuer.trust import ca_loader
+from signet.kube import client, cluster
 from signet.pki import pem
 from signet.pki.authority import is_signed_by, short_name
 from signet.policy.allowlist import Allowlist
@@ -170,7 +170,7 @@ async def test_a_request_that_is_deleted_or_stale_is_made_again(site, monkeypatc
     "fault", [LOSE_REPLY, reply(503), TOO_MANY_REQUESTS], ids=["lost", "503", "429"]
 )
 async def test_a_fault_at_creation_costs_no_second_request(site, proxy, monkeypatch, fault):
-    monkeypatch.setattr(api, "MAX_RETRY_AFTER_SECONDS", 0.3)
+    monkeypatch.setattr(client, "MAX_RETRY_AFTER_SECONDS", 0.3)
     proxy.intercept = once(is_create, lambda: fault)
     async with issuer_of(site):
         await make_agent(site, server=proxy.url).run_once()
@@ -241,7 +241,7 @@ async def test_an_expired_root_is_named_and_a_broken_update_changes_nothing(site
 async def test_a_withdrawn_root_brings_requests_until_the_issuer_has_the_new_one(
     site, log, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(ca_source, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(ca_loader, "LOOK_SECONDS", 0.02)
     lagging = shutil.copytree(site.ca_dir, tmp_path / "secret")
     async with issuer_of(site, ca_dir=lagging), agent_of(site) as agent:
         await log.wait_for("installed")

@@ -23,7 +23,7 @@ MODES = {"tls.key": 0o640, "tls.crt": 0o644, "credential-bundle.pem": 0o640}
 def new_credential():
     key, identity = Ed25519PrivateKey.generate(), SpiffeId("a", Account("b", "c"))
     built = leaf.build(new_authority(now()), identity, key.public_key(), now(), timedelta(hours=1))
-    return leaf.Credential(key, built)
+    return leaf.Svid(key, built)
 
 
 OLD, NEW = new_credential(), new_credential()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.ca.pkcs11_uri import Pkcs11Uri, TokenAddress
+from signet.ca.pkcs11.uri import HsmAddress, Pkcs11Uri
 from signet.errors import SettingError
 from tests.support import mutations
 
@@ -15,13 +15,13 @@ QUERY = "?module-path=/lib/p11.so&pin-source=file:/run/pin"
 @pytest.mark.parametrize("pin", ["file:/run/pin", "file:///run/pin", "/run/pin"])
 def test_a_uri_is_read(pin):
     text = f"pkcs11:token=Our%20CA;id=%00%ffa;type=private?pin-source={pin}&module-path=/lib/p11.so"
-    address = TokenAddress(Path("/lib/p11.so"), Path("/run/pin"), (("token", "Our CA"),))
+    address = HsmAddress(Path("/lib/p11.so"), Path("/run/pin"), (("token", "Our CA"),))
     assert Pkcs11Uri.parse(text) == Pkcs11Uri(address, id=b"\0\xffa")
 
 
 @given(st.text(), st.none() | st.text(), st.none() | st.binary())
 def test_a_uri_survives_being_written(token, label, key_id):
-    uri = Pkcs11Uri(TokenAddress(Path("/a b&c"), Path("/p?n"), (("token", token),)), label, key_id)
+    uri = Pkcs11Uri(HsmAddress(Path("/a b&c"), Path("/p?n"), (("token", token),)), label, key_id)
     assert Pkcs11Uri.parse(str(uri)) == uri
 
 

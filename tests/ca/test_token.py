@@ -15,15 +15,17 @@ import trio
 
 from lab import softhsm
 from lab.site import fetch
-from signet.ca import rotation, token
+from signet.ca import rotation
 from signet.ca.directory import bootstrap
 from signet.ca.keyring import CaFiles, Keyring
-from signet.ca.pkcs11_uri import Pkcs11Uri
+from signet.ca.pkcs11 import key
+from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.errors import SignetError
-from signet.issuer import ca_source, signer
-from signet.issuer.review import Approved
+from signet.issuer.signing import signer
+from signet.issuer.signing.review import Approved
+from signet.issuer.trust import ca_loader
 from signet.pki.authority import is_signed_by
-from signet.runtime.changes import Cell
+from signet.runtime.changes import Observable
 from signet.runtime.clock import now
 from tests.support import MovableClock, answer_to, issuer_of, leaf_in, status_of, submit, until
 
@@ -34,7 +36,7 @@ YEAR = timedelta(days=365)
 @pytest.fixture
 def uri(tmp_path, monkeypatch):
     monkeypatch.setenv("SOFTHSM2_CONF", "")
-    monkeypatch.setattr(ca_source, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(ca_loader, "LOOK_SECONDS", 0.02)
     monkeypatch.setattr(signer, "PROBE_SECONDS", 0.02)
     return softhsm.new_token(tmp_path / "hsm")
 
@@ -53,7 +55,7 @@ def authorities(directory, key_source=None):
 
 
 def in_session(uri, action):
-    return token.in_session(Pkcs11Uri.parse(uri).token, action)
+    return key.in_session(Pkcs11Uri.parse(uri).token, action)
 
 
 def private_keys(session):
@@ -79,7 +81,7 @@ def test_bootstrap_and_rotate_make_keys_that_cannot_leave(signet, uri, tmp_path)
 def test_a_rotation_can_move_the_ca_into_a_token(signet, uri, tmp_path):
     signet("bootstrap", "--output-dir", tmp_path)
     signet("rotate", "--ca-dir", tmp_path, "--pkcs11", uri)
-    assert [isinstance(a.key, token.TokenKey) for a in authorities(tmp_path)] == [False, True]
+    assert [isinstance(a.key, key.HsmKey) for a in authorities(tmp_path)] == [False, True]
 
 
 async def test_issuance_and_rotation(site, log):
@@ -113,7 +115,7 @@ def test_a_lost_session_is_opened_again(site, uri):
 
 
 async def test_a_token_that_hangs_stalls_nothing_else(site, uri, monkeypatch):
-    monkeypatch.setattr(signer, "TOKEN_SECONDS", 0.1)
+    monkeypatch.setattr(signer, "HSM_SECONDS", 0.1)
     released = threading.Event()
     async with issuer_of(site) as issuer:
         threading.Thread(target=in_session, args=(uri, lambda _: released.wait(2))).start()
@@ -125,7 +127,7 @@ async def test_a_token_that_hangs_stalls_nothing_else(site, uri, monkeypatch):
 def test_a_wrong_signature_is_never_used(site, uri):
     key = site.authority.key
     key.sign(b"first")
-    token.TokenKey.create(key.uri.token, "other")
+    key.HsmKey.create(key.uri.token, "other")
     key._handle = in_session(uri, lambda s: next(k for k in private_keys(s) if k.label == "other"))
     key.public_key().verify(key.sign(b"second"), b"second")
     in_session(uri, lambda session: [stored.destroy() for stored in private_keys(session)])
@@ -137,13 +139,13 @@ def test_a_refused_pin_is_not_tried_again(uri, tmp_path, monkeypatch):
     address = Pkcs11Uri.parse(uri).token
     address.pin_file.write_text("wrong-pin")
     with pytest.raises(SignetError, match="refused the PIN"):
-        token.TokenKey.create(address)
+        key.HsmKey.create(address)
     with monkeypatch.context() as patch:
         patch.setattr(pkcs11, "lib", pytest.fail)
         with pytest.raises(SignetError, match="refused the PIN"):
-            token.TokenKey.create(address)
+            key.HsmKey.create(address)
     address.pin_file.write_text(f"\ufeff{softhsm.PIN}\r\n")
-    assert token.TokenKey.create(address).sign(b"text")
+    assert key.HsmKey.create(address).sign(b"text")
 
 
 @pytest.mark.parametrize(
@@ -167,7 +169,7 @@ def test_two_tokens_and_two_names_for_one_do_not_disturb_each_other(uri):
     options = ["--free", "--label=second", f"--pin={softhsm.PIN}", "--so-pin=so-pin"]
     subprocess.run(["softhsm2-util", "--init-token", *options], check=True)
     spellings = [uri, uri.replace("=signet", "=second"), uri.replace("?", ";model=SoftHSM%20v2?")]
-    keys = [token.TokenKey.create(Pkcs11Uri.parse(each).token) for each in spellings]
+    keys = [key.HsmKey.create(Pkcs11Uri.parse(each).token) for each in spellings]
     for key in keys * 2:
         key.public_key().verify(key.sign(b"text"), b"text")
 
@@ -186,12 +188,10 @@ async def test_a_wrong_pin_at_start_leaves_the_issuer_up_until_it_is_mended(site
 
 
 async def test_waiting_for_a_turn_is_not_the_tokens_fault(site, monkeypatch):
-    real_sign = token.TokenKey.sign
-    monkeypatch.setattr(signer, "TOKEN_SECONDS", 0.4)
-    monkeypatch.setattr(
-        token.TokenKey, "sign", lambda *given: time.sleep(0.03) or real_sign(*given)
-    )
-    slow = signer.Signer(Cell(site.authority), now)
+    real_sign = key.HsmKey.sign
+    monkeypatch.setattr(signer, "HSM_SECONDS", 0.4)
+    monkeypatch.setattr(key.HsmKey, "sign", lambda *given: time.sleep(0.03) or real_sign(*given))
+    slow = signer.Signer(Observable(site.authority), now)
     approved = Approved(site.identity(), site.authority.key.public_key(), timedelta(hours=1))
     async with trio.open_nursery() as nursery:
         for _ in range(16):
@@ -201,7 +201,7 @@ async def test_waiting_for_a_turn_is_not_the_tokens_fault(site, monkeypatch):
 
 async def test_those_behind_a_call_that_fails_do_not_each_wait_in_turn(site, uri):
     in_session(uri, lambda session: [stored.destroy() for stored in private_keys(session)])
-    broken, causes = signer.Signer(Cell(site.authority), now), []
+    broken, causes = signer.Signer(Observable(site.authority), now), []
     approved = Approved(site.identity(), site.authority.key.public_key(), timedelta(hours=1))
 
     async def sign():

@@ -15,7 +15,7 @@ from lab.processes import SIGNET, wait_until
 from lab.site import Site
 from signet.pki import pem
 from signet.pki.authority import is_signed_by
-from tests.enroll.support import Operator, bundle_path, is_listening, mutual_tls, token_of
+from tests.host.support import Operator, bundle_path, is_listening, mutual_tls, token_of
 from tests.support import csrs_of
 
 pytestmark = pytest.mark.e2e
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.e2e
 DOOMED = """
 import itertools, os, signal, sys
 from signet.cli import main
-from signet.enroll import host
+from signet.host.daemon import service
 
 step, steps, announce = int(sys.argv[1]), itertools.count(1), host._announce
 

@@ -8,8 +8,8 @@ import trio
 
 from lab.processes import SIGNET, Process
 from lab.usage import peak_memory_mib
-from signet.enroll import tls
-from signet.enroll.documents import MAX_BYTES
+from signet.host import tls
+from signet.host.documents import MAX_BYTES
 from signet.runtime.address import Address
 
 pytestmark = pytest.mark.e2e

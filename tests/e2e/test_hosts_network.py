@@ -14,7 +14,7 @@ from lab.machine import Machine, start_publishing_issuer
 from lab.node.sandbox import NODE_ADDRESS, open_sandbox
 from lab.processes import SIGNET, Process, wait_until
 from lab.site import Site
-from tests.enroll.support import mutual_tls
+from tests.host.support import mutual_tls
 
 pytestmark = [pytest.mark.node, pytest.mark.timeout(180)]
 HOST_ADDRESS = "10.244.0.77"

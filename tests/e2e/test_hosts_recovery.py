@@ -10,7 +10,7 @@ from lab import roles
 from lab.control_plane import ControlPlane
 from lab.machine import Machine, start_publishing_issuer
 from lab.processes import wait_until
-from tests.enroll.support import bundle_path, restore, token_of
+from tests.host.support import bundle_path, restore, token_of
 
 pytestmark = pytest.mark.e2e
 

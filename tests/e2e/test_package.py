@@ -36,5 +36,5 @@ def test_the_wheel_runs_bootstrap_issuer_and_agent(site, tmp_path):
 def test_a_pods_agent_loads_nothing_that_it_does_not_use():
     script = "import sys, signet.cli.agent; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    unused = {"cattrs", "httpcore", "prometheus_client", "yaml", "signet.enroll", "signet.issuer"}
+    unused = {"cattrs", "httpcore", "prometheus_client", "yaml", "signet.host", "signet.issuer"}
     assert unused & set(loaded) == set()

@@ -82,5 +82,5 @@ def test_a_static_allowlist_loads_no_git_code():
     assert [name for name in loaded if "policy" in name and name.startswith("signet")] == [
         "signet.policy",
         "signet.policy.allowlist",
-        "signet.policy.source",
+        "signet.policy_sync.source",
     ]

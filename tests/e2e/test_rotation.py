@@ -7,7 +7,7 @@ import trio
 
 from signet.agent import service
 from signet.ca import rotation
-from signet.issuer import ca_source
+from signet.issuer.trust import ca_loader
 from signet.pki import pem
 from signet.pki.authority import is_signed_by
 from signet.runtime import clock as wall
@@ -21,7 +21,7 @@ SECOND = timedelta(seconds=1)
 
 
 async def test_no_handshake_fails(site, log, monkeypatch):
-    monkeypatch.setattr(ca_source, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(ca_loader, "LOOK_SECONDS", 0.1)
     monkeypatch.setattr(service, "LOOK_SECONDS", 0.1)
     site.grant_issuer("signet-roots", "signet-bundles")
     accounts, clock, seen = ("web", "db"), MovableClock(), []

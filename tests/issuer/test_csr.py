@@ -8,8 +8,8 @@ import trio
 
 from lab import roles
 from lab.site import CSRS
-from signet.issuer import signer
-from signet.issuer.duty import AllowlistSource
+from signet.issuer.runnable import AllowlistSource
+from signet.issuer.signing import signer
 from signet.pki.authority import is_signed_by, serial
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
@@ -171,7 +171,7 @@ async def test_requests_wait_until_there_is_an_allowlist(site):
 
 
 async def test_a_peers_grace_runs_from_its_approval_however_old_the_request(site, monkeypatch):
-    monkeypatch.setattr("signet.issuer.csr.PEER_GRACE_SECONDS", grace := 0.2)
+    monkeypatch.setattr("signet.issuer.signing.csr.PEER_GRACE_SECONDS", grace := 0.2)
     source, name = AllowlistSource(None), submit(site)
     async with issuer_of(site, allowlist_source=lambda _: source):
         await trio.sleep(grace)
@@ -235,7 +235,7 @@ async def test_missing_rights_are_named_and_noticed_when_they_arrive(site, log):
 
 
 async def test_a_lost_role_is_noticed_with_no_request_to_prompt_it(site, monkeypatch):
-    monkeypatch.setattr("signet.issuer.rights.RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr("signet.issuer.permissions.RECHECK_SECONDS", 0.05)
     site.issuer_token = site.plane.token(site.home, "new")
     role = roles.grant(site.plane, site.home, "new", roles.rules("signet", site.signer_name))
     async with issuer_of(site) as issuer:

@@ -7,7 +7,7 @@ import trio
 
 from lab.fault_proxy import FORWARD, LOSE_REPLY, TOO_MANY_REQUESTS, reply
 from lab.site import CSRS
-from signet.kube import api, controller, informer, listing
+from signet.kube import client, controller, informer, listing
 from signet.pki.authority import serial
 from tests.pki.requests import request_pem
 from tests.support import (
@@ -53,7 +53,7 @@ async def test_a_certificate_whose_reply_is_lost_can_be_found_in_the_log(site, p
 
 
 async def test_retry_after_is_honoured(site, proxy, log, monkeypatch):
-    monkeypatch.setattr(api, "MAX_RETRY_AFTER_SECONDS", 0.4)
+    monkeypatch.setattr(client, "MAX_RETRY_AFTER_SECONDS", 0.4)
     proxy.intercept = once(writes_to("/approval"), lambda: TOO_MANY_REQUESTS)
     async with issuer_of(site, server=proxy.url) as issuer:
         submit(site)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from lab.fault_proxy import FORWARD, reply
 from lab.site import CSRS, Site
-from signet.issuer.duty import AllowlistSource
+from signet.issuer.runnable import AllowlistSource
 from signet.issuer.signing import quota
 from tests.support import (
     answer_to,

@@ -16,9 +16,9 @@ from lab.fault_proxy import FORWARD, reply
 from lab.pod_requests import pod_request, pod_requests_path
 from lab.site import TRUST_DOMAIN
 from signet.ca import rotation
-from signet.issuer import pods
-from signet.issuer.duty import AllowlistSource
-from signet.issuer.review import Rules
+from signet.issuer.runnable import AllowlistSource
+from signet.issuer.signing import pod_certificate
+from signet.issuer.signing.review import Rules
 from signet.pki import pem
 from signet.pki.authority import is_signed_by
 from signet.policy.allowlist import Allowlist
@@ -76,7 +76,9 @@ async def test_a_pod_gets_the_lower_of_its_lifetime_and_ours(site, log, asked, g
 @given(st.integers(3600, 7862400), st.floats(0, 1))
 def test_refresh_is_within_the_limits_of_the_api(seconds, jitter):
     assert (
-        600 <= pods.refresh_after(timedelta(seconds=seconds), jitter).total_seconds() <= seconds / 2
+        600
+        <= pod_certificate.refresh_after(timedelta(seconds=seconds), jitter).total_seconds()
+        <= seconds / 2
     )
 
 
@@ -103,7 +105,7 @@ async def test_other_keys_are_denied_with_the_remedy(site, fields):
 
 
 async def test_an_account_off_the_allowlist_waits_before_it_is_denied(site, log, monkeypatch):
-    monkeypatch.setattr(pods, "ALLOWLIST_GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(pod_certificate, "ALLOWLIST_GRACE_SECONDS", 0.5)
     source = AllowlistSource(None)
     async with issuer_for_pods(site, allowlist_source=lambda _: source):
         late, never = ask(site, "late"), ask(site, "never")

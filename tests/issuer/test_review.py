@@ -10,8 +10,8 @@ from cryptography import x509
 from hypothesis import example, given
 
 from signet.errors import SignetError
-from signet.issuer.review import Approved, Rules, review_csr, review_pod
-from signet.issuer.signer import Signer
+from signet.issuer.signing.review import Approved, Rules, review_csr, review_pod
+from signet.issuer.signing.signer import Signer
 from signet.kube.csr import SigningRequest
 from signet.kube.pod_request import PodRequest
 from signet.pki import leaf
@@ -19,7 +19,7 @@ from signet.pki.bundle import Bundle
 from signet.pki.names import Account, SpiffeId
 from signet.pki.refusal import Refusal
 from signet.policy.allowlist import Allowlist
-from signet.runtime.changes import Cell
+from signet.runtime.changes import Observable
 from tests.issuer.cases import ADMITTED, NOT_ADMITTED, ecdsa
 from tests.pki import requests as r
 from tests.pki.certificates import new_authority
@@ -153,7 +153,7 @@ def test_whatever_is_approved_yields_the_fixed_profile_for_the_caller(request_by
         built = leaf.build(
             AUTHORITY, approved.identity, approved.public_key, NOW, approved.lifetime
         )
-        leaf.Credential(r.KEY, built).check(WEB, timedelta(hours=1), Bundle((AUTHORITY.root,)), NOW)
+        leaf.Svid(r.KEY, built).check(WEB, timedelta(hours=1), Bundle((AUTHORITY.root,)), NOW)
 
 
 # Pod requests, shaped as the published schema of each version has them.
@@ -217,6 +217,6 @@ def test_base64_with_stray_bits_is_refused():
 
 
 async def test_the_signer_checks_its_ca_at_each_signature():
-    early = Signer(Cell(AUTHORITY), lambda: NOW - timedelta(days=1))
+    early = Signer(Observable(AUTHORITY), lambda: NOW - timedelta(days=1))
     with pytest.raises(SignetError, match="the time here is"):
         await early.sign(APPROVED, timedelta(0))

@@ -6,7 +6,7 @@ from functools import partial
 import trio
 
 from signet.kube import cluster
-from signet.kube.api import Api
+from signet.kube.client import Api
 from tests.support import kubeconfig, running
 
 OPEN = b"HTTP/1.1 200 OK\r\n\r\n"

@@ -11,14 +11,14 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from lab.fault_proxy import reply
-from signet.kube import api as api_module
+from signet.http import tls
+from signet.kube import client as api_module
 from signet.kube import cluster
-from signet.kube.access import Right, is_granted
-from signet.kube.api import NO_ANSWER, Api, ApiError
-from signet.kube.record import Record
+from signet.kube.client import NO_ANSWER, Api, ApiError
+from signet.kube.rbac import Permission, is_granted
 from signet.kube.resources import SIGNING_REQUESTS
+from signet.kube.store import ConfigMapStore
 from signet.pki import pem
-from signet.runtime import tls
 from tests.pki.certificates import altered
 from tests.support import admin_api, kubeconfig
 
@@ -42,13 +42,13 @@ async def test_a_replaced_token_is_read_after_a_401(plane, proxy, tmp_path):
     async with api_through(proxy, plane, tmp_path, {"tokenFile": "token"}) as api:
         (tmp_path / "token").write_text(plane.admin_token)
         error = await failure(api.get(PATH))
-        assert (error.status, error.is_passing, "s3cret" in str(error)) == (401, False, False)
+        assert (error.status, error.is_transient, "s3cret" in str(error)) == (401, False, False)
         assert await api.get(PATH)
 
 
 async def test_a_token_file_that_vanishes_for_a_moment_is_a_passing_fault(plane, proxy, tmp_path):
     api = api_through(proxy, plane, tmp_path, {"tokenFile": "token"})
-    assert (await failure(api.get(PATH))).is_passing
+    assert (await failure(api.get(PATH))).is_transient
 
 
 async def test_a_new_serving_ca_is_used_once_the_file_has_it(plane, proxy, tmp_path):
@@ -135,7 +135,9 @@ async def test_an_odd_reply_becomes_one_line(plane, proxy, answer, status, said,
 async def test_anothers_rights_can_be_asked_about(site):
     async with admin_api(site.plane) as api:
         answers = [
-            await is_granted(api, Right(verb, SIGNING_REQUESTS), site.identity().account.username)
+            await is_granted(
+                api, Permission(verb, SIGNING_REQUESTS), site.identity().account.username
+            )
             for verb in ("create", "list")
         ]
     assert answers == [True, False]
@@ -143,12 +145,12 @@ async def test_anothers_rights_can_be_asked_about(site):
 
 async def test_of_two_writers_of_a_record_one_wins(site):
     async with admin_api(site.plane) as api:
-        record = Record(api, site.home, "record", "text")
+        record = ConfigMapStore(api, site.home, "record", "text")
         await record.write("first", replacing=None)
-        assert (await failure(record.write("rival", replacing=None))).is_lost_race
+        assert (await failure(record.write("rival", replacing=None))).is_conflict
         first = await record.read()
         await record.write("second", replacing=first)
-        assert (await failure(record.write("stale", replacing=first))).is_lost_race
+        assert (await failure(record.write("stale", replacing=first))).is_conflict
         assert (await record.read()).text == "second"
 
 
@@ -162,6 +164,6 @@ async def test_a_large_write_goes_out_whole(site, monkeypatch):
 
     monkeypatch.setattr(trio, "open_tcp_stream", with_a_small_buffer)
     async with admin_api(site.plane) as api:
-        record = Record(api, site.home, "record", "text")
+        record = ConfigMapStore(api, site.home, "record", "text")
         await record.write("x" * 200_000, replacing=None)
         assert (await record.read()).text == "x" * 200_000

@@ -10,9 +10,10 @@ import trio
 from hypothesis import HealthCheck, given, settings
 
 from signet.errors import SettingError, SignetError
-from signet.kube import cluster, exec_plugin
-from signet.kube.api import Api
-from signet.kube.proxies import proxy_for
+from signet.http.proxy_env import proxy_for
+from signet.kube import cluster
+from signet.kube.auth import exec_plugin
+from signet.kube.client import Api
 from tests.kube.slow_plugin import SlowPlugin
 from tests.support import kubeconfig, mutations
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 import trio
 
-from signet.kube.api import ApiError
+from signet.kube.client import ApiError
 from signet.kube.controller import Controller, Reconciler, Requeue
-from signet.runtime.backoff import Backoff
+from signet.runtime.retry import Backoff
 
 
 class Scripted(Reconciler):

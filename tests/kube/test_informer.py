@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lab.fault_proxy import reply
-from signet.kube import api as api_module
+from signet.kube import client as api_module
 from signet.kube import cluster, informer, listing, streams
-from signet.kube.api import Api, ApiError
+from signet.kube.client import Api, ApiError
 from signet.kube.informer import Informer
 from signet.kube.resources import CONFIG_MAPS
 from signet.kube.streams import Lines, ListItems

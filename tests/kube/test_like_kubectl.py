@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from lab.control_plane import ControlPlane
 from signet.errors import SignetError
 from signet.kube import cluster
-from signet.kube.api import Api
+from signet.kube.client import Api
 from signet.pki import pem
 from tests.kube.gateway import OPEN, SOCKS_LOGIN, SOCKS_OPEN, Gateway
 from tests.pki.certificates import altered, named

@@ -11,9 +11,9 @@ import trio.testing
 import trustme
 from hypothesis import given
 
-from signet.kube.api import ApiError
-from signet.runtime import socks
-from signet.runtime.tunnel import Proxy
+from signet.http import socks
+from signet.http.proxy import Proxy
+from signet.kube.client import ApiError
 from tests.kube.gateway import SOCKS_LOGIN, SOCKS_OPEN, Gateway
 from tests.support import mutations
 

@@ -46,7 +46,7 @@ def admitted():
 
 
 def test_ci_tries_the_floor_of_every_dependency():
-    lock = (CHECKOUT / "requirements-lowest.txt").read_text()
+    lock = (CHECKOUT / "requirements/lowest.txt").read_text()
     pinned = dict(re.findall(r"(?m)^(\S+)==(\S+)", lock))
     for name, versions in admitted().items():
         [floor] = [bound.version for bound in versions if bound.operator == ">="]

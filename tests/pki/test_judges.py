@@ -13,10 +13,10 @@ from lab.processes import free_port
 from signet.ca import rotation
 from signet.ca.directory import bootstrap
 from signet.ca.keyring import CaFiles, Keyring
+from signet.http import tls
 from signet.pki import leaf, pem
 from signet.pki.authority import BACKDATE
 from signet.pki.names import Account, SpiffeId
-from signet.runtime import tls
 from signet.runtime.clock import now
 from tests.pki.certificates import new_authority
 from tests.pki.requests import KEY

@@ -90,7 +90,7 @@ def signet_trusts(directory, text):
     (directory / "bundle.pem").write_bytes(text)
     try:
         bundle = TrustFile(directory / "bundle.pem", now).bundle.value
-        leaf.Credential(KEY, LEAF).check(WEB, HOUR, bundle, now())
+        leaf.Svid(KEY, LEAF).check(WEB, HOUR, bundle, now())
     except SignetError as error:
         print(error)
         return False

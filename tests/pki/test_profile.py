@@ -30,7 +30,7 @@ def shape(certificate):
 
 
 def check(certificate, roots=(CA.root,), now=NOW):
-    leaf.Credential(KEY, certificate).check(WEB, HOUR, Bundle(roots), now)
+    leaf.Svid(KEY, certificate).check(WEB, HOUR, Bundle(roots), now)
 
 
 def test_a_root_is_on_the_profile():

@@ -6,7 +6,7 @@ import pytest
 
 from lab.git_repository import Key, Repository
 from lab.git_servers import SSHD, serve_https, serve_ssh
-from signet.issuer.git_policy import GitPolicy
+from signet.policy_sync.service import GitPolicy
 from tests.policy.support import Reader, source_of
 from tests.support import issuer_of
 
@@ -81,7 +81,7 @@ def release(site, repository, ops):
 
 @pytest.fixture
 def issuer(site, settings):
-    def start(*, ready=True, server=None, interval=0.1, duties=(), now=None, **changes):
+    def start(*, ready=True, server=None, interval=0.1, runnables=(), now=None, **changes):
         source = source_of(**settings | changes, interval_seconds=interval)
         return issuer_of(
             site,
@@ -89,7 +89,7 @@ def issuer(site, settings):
             server=server,
             allowlist_source=lambda api: GitPolicy(api, source, site.home, *filter(None, [now])),
             state_namespace=site.home,
-            **dict(duties),
+            **dict(runnables),
         )
 
     return start

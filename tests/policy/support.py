@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from signet.errors import SignetError
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki.names import Account
-from signet.policy.follower import Follower
-from signet.policy.source import Source, Url
 from signet.policy.state import NOTHING_YET, State
-from signet.policy.workshop import Limits, Workshop
+from signet.policy_sync.command_runner import CommandRunner, Limits
+from signet.policy_sync.source import Source, Url
+from signet.policy_sync.syncer import PolicySyncer
 from tests.support import until
 
 ISSUER = Account("signet-system", "signet")
@@ -34,8 +34,8 @@ class Reader:
     """Passes over a repository, with the record held in memory."""
 
     def __init__(self, parent, state=NOTHING_YET, limits=None, **settings):
-        self.workshop = Workshop(Path(tempfile.mkdtemp(dir=parent)), limits or Limits())
-        self.follower = Follower(source_of(**settings), self.workshop, ISSUER, "records")
+        self.runner = CommandRunner(Path(tempfile.mkdtemp(dir=parent)), limits or Limits())
+        self.follower = PolicySyncer(source_of(**settings), self.runner, ISSUER, "records")
         self.state = state
 
     async def look(self):

@@ -13,9 +13,9 @@ import trustme
 
 from lab.git_repository import Key, Repository, policy_text, run
 from signet.errors import SignetError
-from signet.policy import clone, remote
-from signet.policy.source import Source, Url
-from signet.policy.workshop import Limits, Workshop
+from signet.policy_sync import clone, remote
+from signet.policy_sync.command_runner import CommandRunner, Limits
+from signet.policy_sync.source import Source, Url
 from tests.policy.support import failure, skip_unless_it_runs, source_of
 
 
@@ -80,7 +80,7 @@ def test_https_honours_the_proxy_variables(tmp_path, monkeypatch, excluded, prox
     monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", excluded)
     source = source_of("https://git.test/policy", require="none")
-    assert remote.prepare(source, Workshop(tmp_path)).config.get("http.proxy") == proxy
+    assert remote.prepare(source, CommandRunner(tmp_path)).config.get("http.proxy") == proxy
 
 
 async def test_a_token_given_in_place_of_its_file_is_not_repeated(over_https):
@@ -120,7 +120,7 @@ def test_ssh_wants_the_private_half(tmp_path, ops):
     ops.path.write_text(ops.public)
     source = source_of("git@git.test:p", require="none", credential=ops.path, known_hosts=ops.path)
     with pytest.raises(SignetError, match="is not an SSH private key"):
-        remote.prepare(source, Workshop(tmp_path))
+        remote.prepare(source, CommandRunner(tmp_path))
 
 
 async def test_a_missing_branch_is_named(reader):
@@ -150,7 +150,7 @@ async def test_the_machines_git_configuration_has_no_effect(reader, tmp_path, mo
     assert await issuer.look() == ["shop:web"]
 
     assert not (tmp_path / "hook-ran").exists()
-    assert list(issuer.workshop.directory.rglob("signet.toml")) == []
+    assert list(issuer.runner.directory.rglob("signet.toml")) == []
 
 
 @pytest.mark.parametrize("variable", ["GIT_CONFIG_SYSTEM={}/.gitconfig", "HOME={}"])
@@ -165,7 +165,7 @@ async def test_git_skips_its_configuration_files_wherever_it_would_look(
 async def test_a_hook_or_a_replace_ref_in_the_clone_itself_has_no_effect(reader, repository, ops):
     issuer = reader()
     await issuer.look()
-    ours = issuer.workshop.directory / "clone.git"
+    ours = issuer.runner.directory / "clone.git"
     repository.release("release-2", ops, "shop:db")
     swapped = run("git", "hash-object", "-w", "--stdin", stdin=policy_text("a:b"), cwd=ours)
     (ours / "refs/replace").mkdir()
@@ -178,7 +178,7 @@ async def test_a_hook_or_a_replace_ref_in_the_clone_itself_has_no_effect(reader,
 async def test_git_may_use_no_protocol_but_the_one_that_was_checked(repository, tmp_path):
     source = Source(url=Url(repository.url, "https"), require="none")
     with pytest.raises(SignetError, match="transport 'file' not allowed"):
-        await clone.Clone(Workshop(tmp_path), source).fetch()
+        await clone.Clone(CommandRunner(tmp_path), source).fetch()
 
 
 async def test_a_silent_server_meets_the_deadline(reader):
@@ -198,7 +198,7 @@ async def test_past_the_disk_limit_the_clone_is_dropped_and_made_again(
 
     assert "needs more than 1 MiB of disk" in await failure(issuer)
 
-    assert not (issuer.workshop.directory / "clone.git").exists()
+    assert not (issuer.runner.directory / "clone.git").exists()
     repository.rewind(first_release)
     assert await issuer.look() == ["shop:web"]
 

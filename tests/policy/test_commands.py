@@ -11,11 +11,11 @@ import pytest
 from lab.git_repository import policy_text
 from signet.kube import cluster
 from signet.kube.resources import CONFIG_MAPS
-from signet.policy.selection import Revision
-from signet.policy.signed import fingerprint
-from signet.policy.signers import Signer
-from signet.policy.source import Mode
 from signet.policy.state import Accepted, Refused, State
+from signet.policy_sync.selection import Revision
+from signet.policy_sync.signed import fingerprint
+from signet.policy_sync.signers import AllowedSigner
+from signet.policy_sync.source import Mode
 from signet.runtime import clock
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -23,7 +23,7 @@ OLD, NEW = "a" * 40, "b" * 40
 
 @pytest.fixture
 def state(ops):
-    revision = Revision(NEW, "release-\x1b2", Signer("ops", ops.public))
+    revision = Revision(NEW, "release-\x1b2", AllowedSigner("ops", ops.public))
     accepted = Accepted(revision, "signet.toml", clock.now() - timedelta(hours=2), "a:*,b:web")
     return State(floor=NEW, mode=Mode.SIGNED_TAG, accepted=accepted)
 

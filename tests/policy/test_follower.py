@@ -4,8 +4,8 @@ import pytest
 
 from lab.git_repository import policy_text
 from signet.policy.document import MAX_POLICY_BYTES
-from signet.policy.source import Mode
-from signet.policy.workshop import Limits
+from signet.policy_sync.command_runner import Limits
+from signet.policy_sync.source import Mode
 
 
 @pytest.fixture

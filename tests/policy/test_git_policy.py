@@ -8,11 +8,11 @@ import trio
 from lab import roles
 from lab.fault_proxy import FORWARD, reply
 from lab.pod_requests import pod_request, pod_requests_path
-from signet.issuer.git_policy import account_of
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki.names import Account
-from signet.policy import ledger
 from signet.policy.state import record_in
+from signet.policy_sync import store
+from signet.policy_sync.service import account_of
 from signet.runtime import clock
 from tests.policy.support import DENIED, NEVER, in_force, metric, problem, record_path, recorded
 from tests.support import MovableClock, admin_api, answer_to, status_of, submit, until, verdicts
@@ -65,8 +65,8 @@ async def test_a_release_reaches_pod_certificates_and_bundle_publishing(site, is
     site.grant_issuer("signet-pod-certificates", "signet-pod-certificates-roots")
     release(1)
     bundle = CONFIG_MAPS.within(site.namespace).path("interlink-trust-bundle")
-    duties = {"pod_certificates": True, "publish_bundle": "interlink-trust-bundle"}
-    async with issuer(duties=duties):
+    runnables = {"pod_certificates": True, "publish_bundle": "interlink-trust-bundle"}
+    async with issuer(runnables=runnables):
         site.plane.create(pod_requests_path(site), pod_request(site, "web"))
         await log.wait_for("waiting for the allowlist")
         assert site.plane.admin.get(bundle).status_code == 404
@@ -127,7 +127,7 @@ async def test_a_running_issuer_heeds_a_reset_at_once(site, issuer, repository, 
     old, _ = release(1, "web"), release(2)
     async with issuer(interval=NEVER) as running, admin_api(site.plane) as api:
         repository.rewind(old)
-        await ledger.reset(record_in(api, site.home), old)
+        await store.reset(record_in(api, site.home), old)
         await in_force(running, old)
         assert "certificate" in await answer_to(site, submit(site))
 
@@ -210,14 +210,14 @@ async def test_nothing_is_in_force_before_it_is_recorded(issuer, release, proxy,
 async def test_a_pass_that_a_peer_overtakes_starts_again(site, issuer, release, monkeypatch, log):
     """The reset lands while the first pass, which knows no floor, is about to write."""
     release(1, "web")
-    advance = ledger.Ledger.advance
+    advance = store.PolicyStore.advance
 
     async def after_a_reset(self, before, after):
-        monkeypatch.setattr(ledger.Ledger, "advance", advance)
-        await ledger.reset(self.record, "a" * 40)
+        monkeypatch.setattr(store.PolicyStore, "advance", advance)
+        await store.reset(self.record, "a" * 40)
         return await advance(self, before, after)
 
-    monkeypatch.setattr(ledger.Ledger, "advance", after_a_reset)
+    monkeypatch.setattr(store.PolicyStore, "advance", after_a_reset)
     async with issuer(ready=False) as running:
         await problem(running, f"does not descend from {'a' * 40}")
     assert recorded(site).accepted is None

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.policy.history import History
+from signet.policy_sync.commit_graph import CommitGraph
 
 # Commit n may have any earlier commits as its parents.
 GRAPHS = st.integers(1, 8).flatmap(
@@ -17,7 +17,7 @@ def test_descent_agrees_with_a_plain_search(graph):
     def descends(commit, ancestor):
         return commit == ancestor or any(descends(p, ancestor) for p in parents[commit])
 
-    history = History.parse(listing)
+    history = CommitGraph.parse(listing)
 
     assert history.tip == str(len(graph) - 1)
     for commit in parents:

@@ -49,7 +49,7 @@ async def test_where_nss_wrapper_is_missing_the_message_asks_for_it(reader, wrap
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
     issuer = reader(revoked=None)
     assert "No user exists for uid 1000650000; install nss_wrapper" in await failure(issuer)
-    assert f":{os.getuid()}:" in (issuer.workshop.directory / "passwd").read_text()
+    assert f":{os.getuid()}:" in (issuer.runner.directory / "passwd").read_text()
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from contextlib import suppress
 import pytest
 
 from lab.git_repository import Key, Repository, policy_text, run
-from signet.policy import ledger
 from signet.policy.state import record_in
-from signet.policy.workshop import Limits
+from signet.policy_sync import store
+from signet.policy_sync.command_runner import Limits
 from tests.policy.support import failure, in_force, problem, record_path, recorded
 from tests.support import admin_api, merge, until
 
@@ -240,7 +240,7 @@ async def test_a_record_that_cannot_be_read(site, issuer, release, text, advice)
         await problem(running, advice)
         if "reset" in advice:
             async with admin_api(site.plane) as api:
-                await ledger.reset(record_in(api, site.home), commit)
+                await store.reset(record_in(api, site.home), commit)
         else:
             site.plane.admin.delete(record_path(site)).raise_for_status()
         await in_force(running, commit)

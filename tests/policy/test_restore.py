@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from signet.issuer import git_policy
 from signet.kube.resources import CONFIG_MAPS
+from signet.policy_sync import service
 from tests.policy.support import DENIED, in_force, record_path, recorded
 from tests.support import answer_to, merge, submit, until, verdicts
 
@@ -36,7 +36,7 @@ async def test_a_removed_account_is_not_signed_for_while_git_is_being_asked(
 
 
 async def test_a_silent_server_holds_up_a_start_only_so_long(issuer, backup, monkeypatch):
-    monkeypatch.setattr(git_policy, "FIRST_FETCH_SECONDS", 0.1)
+    monkeypatch.setattr(service, "FIRST_FETCH_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         async with issuer(url=f"https://127.0.0.1:{silent.getsockname()[1]}/policy") as running:
             await in_force(running, backup)

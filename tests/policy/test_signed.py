@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lab.fuzz.target import Rejected
 from lab.fuzz.targets import policy as fuzz
 from lab.git_repository import Key, Repository
-from signet.policy.signed import NotGenuineError, Signed, parse_commit, parse_tag
+from signet.policy_sync.signed import NotGenuineError, Signed, parse_commit, parse_tag
 from tests.support import mutations
 
 

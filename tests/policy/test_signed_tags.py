@@ -3,7 +3,7 @@
 import pytest
 
 from lab.git_repository import AUTHOR, Key, run
-from signet.policy import selection
+from signet.policy_sync import selection
 
 PGP = "-----BEGIN PGP SIGNATURE-----\n\nAAAA\n-----END PGP SIGNATURE-----\n"
 NOT_SSH = "has an {} signature, and only SSH signatures count"
@@ -253,7 +253,7 @@ async def test_a_certificate_from_a_trusted_authority_counts_until_that_is_revok
 
 async def test_a_verdict_is_kept_but_not_for_ever(issuer, repository, stranger, monkeypatch):
     repository.tag("release-2", stranger)
-    last_checked = issuer.workshop.directory / "signature"
+    last_checked = issuer.runner.directory / "signature"
     await issuer.look()
     last_checked.unlink()
 

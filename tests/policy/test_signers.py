@@ -5,9 +5,9 @@ from hypothesis import given
 
 from lab.git_repository import run
 from signet.errors import SignetError
-from signet.policy.signed import NotGenuineError, Signed
-from signet.policy.signers import Signer, Signers, checked_signers
-from signet.policy.workshop import Workshop
+from signet.policy_sync.command_runner import CommandRunner
+from signet.policy_sync.signed import NotGenuineError, Signed
+from signet.policy_sync.signers import AllowedSigner, Signers, checked_signers
 from tests.policy.support import texts
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
@@ -15,8 +15,8 @@ KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
 
 @pytest.fixture
 def signers(settings, tmp_path_factory):
-    workshop = Workshop(tmp_path_factory.mktemp("workshop"))
-    return Signers(workshop, settings["signers"], settings["revoked"])
+    runner = CommandRunner(tmp_path_factory.mktemp("runner"))
+    return Signers(runner, settings["signers"], settings["revoked"])
 
 
 async def verdict(signers, key):
@@ -85,7 +85,7 @@ async def test_a_revocation_that_cannot_be_read_is_never_skipped(signers, settin
     with pytest.raises(SignetError, match=r"revoked: line 2: .*public keys as in \.pub files"):
         await signers.refresh()
 
-    assert await signers.is_revoked(Signer("stranger", stranger.public))
+    assert await signers.is_revoked(AllowedSigner("stranger", stranger.public))
 
 
 async def test_a_cut_krl_is_refused(signers, settings, ops):
@@ -98,4 +98,4 @@ async def test_a_cut_krl_is_refused(signers, settings, ops):
 async def test_doubt_is_not_taken_for_an_answer(signers):
     await signers.refresh()
     with pytest.raises(SignetError, match="cannot tell whether"):
-        await signers.is_revoked(Signer("ops", "ssh-ed25519 AAAA"))
+        await signers.is_revoked(AllowedSigner("ops", "ssh-ed25519 AAAA"))

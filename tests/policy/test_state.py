@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.errors import SignetError
-from signet.policy import document, ledger, rewrites
-from signet.policy.ledger import Ledger
-from signet.policy.selection import Revision
-from signet.policy.signers import Signer
-from signet.policy.source import Mode
+from signet.policy import document
 from signet.policy.state import NOTHING_YET, Accepted, Refused, State, read_state, record_in
+from signet.policy_sync import rewrites, store
+from signet.policy_sync.selection import Revision
+from signet.policy_sync.signers import AllowedSigner
+from signet.policy_sync.source import Mode
+from signet.policy_sync.store import PolicyStore
 from tests.policy.support import ISSUER, texts
 from tests.support import admin_api
 
@@ -24,7 +25,7 @@ THEN = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def at_depth(depth, entries="shop:web"):
-    revision = Revision(f"{depth:040}", "release", Signer("ops", "key"))
+    revision = Revision(f"{depth:040}", "release", AllowedSigner("ops", "key"))
     accepted = Accepted(revision, "signet.toml", THEN, entries)
     return State(floor=revision.commit, depth=depth, mode=Mode.SIGNED_TAG, accepted=accepted)
 
@@ -44,7 +45,7 @@ async def overwrite(record, text):
 
 
 async def replica_at(record, state):
-    replica = Ledger(record, Mode.SIGNED_TAG)
+    replica = PolicyStore(record, Mode.SIGNED_TAG)
     await replica.sync()
     assert await replica.advance(replica.state, state)
     return replica
@@ -68,7 +69,7 @@ async def test_a_replica_writes_back_what_it_knows(record, log, text):
 
 async def test_a_reset_outranks_any_depth_and_keeps_the_policy(record, log):
     replica = await replica_at(record, at_depth(9))
-    await ledger.reset(record, "a" * 40)
+    await store.reset(record, "a" * 40)
     await replica.sync()
     assert (replica.state.floor, replica.state.accepted) == ("a" * 40, at_depth(9).accepted)
     assert [line["revision"] for line in log.events("policy baseline reset")] == ["a" * 40]
@@ -81,10 +82,10 @@ def test_after_a_reset_a_shallower_revision_is_a_step_forward():
 
 async def test_a_damaged_record_is_no_fresh_start_but_a_reset_mends_it(record):
     await overwrite(record, "{")
-    replica = Ledger(record, Mode.SIGNED_TAG)
+    replica = PolicyStore(record, Mode.SIGNED_TAG)
     with pytest.raises(SignetError, match=r"signet-policy-state: it is damaged; .* policy reset"):
         await replica.sync()
-    await ledger.reset(record, "a" * 40)
+    await store.reset(record, "a" * 40)
     await replica.sync()
     assert replica.state.floor == "a" * 40
 
@@ -123,7 +124,7 @@ def test_an_edited_record_is_refused_or_usable(field, value):
 
 
 async def test_a_conflict_is_over_once_a_write_has_lasted(record, log, monkeypatch):
-    monkeypatch.setattr(ledger, "FIRST_RESTORE_SECONDS", 60)
+    monkeypatch.setattr(store, "FIRST_RESTORE_SECONDS", 60)
     replica = await replica_at(record, at_depth(2))
     for _ in range(2):
         await overwrite(record, at_depth(1).dump())

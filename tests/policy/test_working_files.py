@@ -44,7 +44,7 @@ async def test_a_removed_file_is_made_again(reader, repository, ops, stranger, s
     repository.release("release-1", ops, "shop:web")
     issuer = reader()
     await issuer.look()
-    remove(issuer.workshop.directory, pattern)
+    remove(issuer.runner.directory, pattern)
     repository.release("release-2", stranger)
 
     with suppress(SignetError):  # One pass may go into finding the damage.
@@ -66,7 +66,7 @@ async def test_a_removal_takes_effect_after_the_whole_directory_went(site, issue
 async def test_a_directory_that_took_our_name_is_not_used(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
     issuer = reader()
-    shutil.rmtree(taken := issuer.workshop.directory)
+    shutil.rmtree(taken := issuer.runner.directory)
     taken.mkdir()
     assert await issuer.look() == ["shop:web"]
     assert list(taken.iterdir()) == []
@@ -76,19 +76,19 @@ async def test_one_503_does_not_discard_the_clone(over_https, https, repository,
     repository.release("release-1", ops, "shop:web")
     issuer = over_https()
     await issuer.look()
-    packs = set(issuer.workshop.directory.glob("clone.git/objects/pack/*"))
+    packs = set(issuer.runner.directory.glob("clone.git/objects/pack/*"))
     https.fixed_reply = (503, {}, b"")
 
     assert "503" in await failure(issuer)
 
-    assert set(issuer.workshop.directory.glob("clone.git/objects/pack/*")) == packs != set()
+    assert set(issuer.runner.directory.glob("clone.git/objects/pack/*")) == packs != set()
 
 
 async def test_what_a_killed_fetch_left_stops_no_later_one(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
     issuer = reader()
     await issuer.look()
-    clone = issuer.workshop.directory / "clone.git"
+    clone = issuer.runner.directory / "clone.git"
     (clone / "refs/heads/followed.lock").touch()
     (clone / "objects/pack/tmp_pack_abc123").write_bytes(b"PACK")
     repository.release("release-2", ops)

@@ -13,13 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.errors import SettingError, SignetError, printable
+from signet.http.client_socket import ClientSocket
 from signet.runtime import bearer, files, lifecycle
 from signet.runtime.address import Address
-from signet.runtime.backoff import Backoff
-from signet.runtime.changes import Bell
-from signet.runtime.line import Line
+from signet.runtime.changes import Wakeup
+from signet.runtime.error_log import ThrottledErrorLog
 from signet.runtime.log import write
-from signet.runtime.trouble import Trouble
+from signet.runtime.retry import Backoff
 
 
 @given(st.ip_addresses(), st.integers(0, 65535))
@@ -64,9 +64,9 @@ def test_others_text_becomes_short_and_printable(text):
 
 
 async def test_a_ring_is_kept_until_it_is_heard_and_heard_once(autojump_clock):
-    bell = Bell()
-    bell.ring()
-    bell.ring()
+    bell = Wakeup()
+    bell.wake()
+    bell.wake()
     await bell.wait(5)
     await bell.wait(7)
     assert trio.current_time() == 7
@@ -92,13 +92,13 @@ def test_a_token_that_could_break_a_header_is_refused_unseen(tmp_path, content):
 
 
 def test_a_lasting_fault_is_logged_when_it_changes_and_as_a_reminder(log, monkeypatch):
-    trouble = Trouble("failed")
+    error_log = ThrottledErrorLog("failed")
     for cause in "aab":
-        trouble.report(cause)
-    monkeypatch.setattr("signet.runtime.trouble.REMINDER_SECONDS", -1)
-    trouble.report("b")
-    trouble.clear()
-    trouble.clear()
+        error_log.report(cause)
+    monkeypatch.setattr("signet.runtime.error_log.REMINDER_SECONDS", -1)
+    error_log.report("b")
+    error_log.clear()
+    error_log.clear()
     assert [line.get("error", line["event"]) for line in log.entries] == [
         "a",
         "b",
@@ -180,13 +180,13 @@ async def test_a_read_that_would_block_waits_for_data(nursery, hesitation, reads
             far.send(b"data")
 
         nursery.start_soon(send_later)
-        assert await Line(ours).receive_some() == b"data"
+        assert await ClientSocket(ours).receive_some() == b"data"
 
 
 async def test_a_write_that_would_block_waits_for_room(nursery):
     ours, theirs = socket.socketpair()
     ours.setblocking(False)
-    nursery.start_soon(Line(ours).send_all, bytes(2**22))
+    nursery.start_soon(ClientSocket(ours).send_all, bytes(2**22))
     with ours, trio.socket.from_stdlib_socket(theirs) as reader:
         missing = 2**22
         while missing > 0:

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from lab.site import fetch
 from signet.errors import SignetError
-from signet.runtime import server
+from signet.http import server
+from signet.http.metrics import counters, gauge, serve_metrics
+from signet.http.probes import serve_probes
 from signet.runtime.address import Address
-from signet.runtime.metrics import counters, gauge, serve_metrics
-from signet.runtime.probes import serve_probes
 from tests.runtime.support import needs_ipv6
 from tests.support import ANY_PORT, mutations, running
 

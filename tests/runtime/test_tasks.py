@@ -2,7 +2,7 @@ import pytest
 import trio
 
 from signet.errors import SignetError
-from signet.kube.api import ApiError
+from signet.kube.client import ApiError
 from signet.runtime.tasks import AT_ONCE, map_concurrently
 
 

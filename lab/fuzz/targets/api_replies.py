@@ -9,7 +9,7 @@ import trio
 from trio.testing import MockClock
 
 from lab.fuzz.target import Rejected, Target, in_pieces, rejecting
-from signet.kube.api import Api, ApiError, tolerating
+from signet.kube.client import Api, ApiError, tolerating
 from signet.kube.cluster import Cluster, Credentials, server_url
 from signet.kube.csr import SigningRequest
 from signet.kube.informer import WATCH_SECONDS, Informer

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from lab.fuzz.samples import root
 from lab.fuzz.target import Target, rejecting
-from signet.enroll import documents
-from signet.enroll.assignment import Assignment
-from signet.enroll.protocol import Claim
+from signet.host import documents
+from signet.host.protocol import Claim
+from signet.host.spec import HostSpec
 from signet.pki.names import SpiffeId
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ def claim(data: bytes) -> None:
 def host_toml(data: bytes) -> None:
     with NamedTemporaryFile(buffering=0) as file, rejecting():
         file.write(data)
-        assignment = Assignment.read(Path(file.name))
-    assert _from_json(documents.to_json(assignment), Assignment) == assignment
+        assignment = HostSpec.read(Path(file.name))
+    assert _from_json(documents.to_json(assignment), HostSpec) == assignment
     assert SpiffeId.parse(str(assignment.identity)) == assignment.identity
 
 

@@ -9,8 +9,8 @@ from lab.fuzz.target import Target, rejecting
 from signet.pki.names import Account
 from signet.policy import document
 from signet.policy.allowlist import Allowlist
-from signet.policy.signed import NotGenuineError, parse_commit, parse_tag
-from signet.policy.signers import checked_signers
+from signet.policy_sync.signed import NotGenuineError, parse_commit, parse_tag
+from signet.policy_sync.signers import checked_signers
 
 _ISSUER = Account("signet-system", "signet")
 

@@ -6,7 +6,7 @@ import attrs
 import trio
 
 from lab.fuzz.target import Rejected, Target, in_pieces
-from signet.runtime.server import MAX_HEAD_BYTES, Request, Response, Server
+from signet.http.server import MAX_HEAD_BYTES, Request, Response, Server
 
 _MAX_BODY_BYTES = 16
 

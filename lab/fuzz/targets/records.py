@@ -5,10 +5,10 @@ from datetime import timedelta
 from lab.fuzz.samples import NOW, root
 from lab.fuzz.target import Target, rejecting
 from signet.ca.journal import Root, RootJournal
-from signet.policy.selection import Revision
-from signet.policy.signers import Signer
-from signet.policy.source import Mode
 from signet.policy.state import NOTHING_YET, Accepted, Refused, State
+from signet.policy_sync.selection import Revision
+from signet.policy_sync.signers import AllowedSigner
+from signet.policy_sync.source import Mode
 from signet.runtime.clock import TimeRange
 
 
@@ -35,7 +35,7 @@ _ROOTS = (
     Root("b", root(1).decode(), NOW, NOW, longest_leaf_seconds=3600),
     Root("c", root(2).decode(), NOW),
 )
-_REVISION = Revision(_COMMIT, "v1", Signer("ops@example.com", "ssh-ed25519 AAAA"))
+_REVISION = Revision(_COMMIT, "v1", AllowedSigner("ops@example.com", "ssh-ed25519 AAAA"))
 _STATE = State(
     floor=_COMMIT,
     depth=3,

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from lab.fuzz.samples import KEY
 from lab.fuzz.target import Target, rejecting
-from signet.issuer.review import Rules, review_csr, review_pod
+from signet.issuer.signing.review import Rules, review_csr, review_pod
 from signet.kube.csr import SigningRequest
 from signet.kube.pod_request import PodRequest
 from signet.pki.keys import ED25519

@@ -11,16 +11,16 @@ from collections.abc import Awaitable, Callable
 import attrs
 import trio
 
-from signet.enroll import bundle
-from signet.enroll.protocol import ROOT_CA_NAME, Claim
-from signet.enroll.state import ServerCas, StateDirectory
 from signet.errors import SignetError, about
-from signet.kube.api import Api, ApiError
+from signet.host import bundle
+from signet.host.daemon.state import ServerCas, StateDirectory
+from signet.host.protocol import ROOT_CA_NAME, Claim
+from signet.kube.client import Api, ApiError
 from signet.kube.cluster import Cluster, Credentials
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki import pem
 from signet.runtime import log
-from signet.runtime.trouble import Trouble
+from signet.runtime.error_log import ThrottledErrorLog
 
 # How often to try again without a CA that is not published. Behind a gateway that always fails.
 RETRY_SECONDS = 300
@@ -57,14 +57,14 @@ class ClusterCaFollower:
     async def run(self, api: Api) -> None:
         if not self._claim.server_ca:
             return  # The system's CAs verify this server, and the system updates them.
-        trouble = Trouble("cluster CA update failed")
+        error_log = ThrottledErrorLog("cluster CA update failed")
         while True:
             try:
                 await self._update(api)
             except SignetError as error:
-                trouble.report(bundle.with_remedy(error))
+                error_log.report(bundle.with_remedy(error))
             else:
-                trouble.clear()
+                error_log.clear()
             await bundle.pause()
 
     async def _update(self, api: Api) -> None:

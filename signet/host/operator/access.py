@@ -5,11 +5,11 @@ from functools import partial
 
 import attrs
 
-from signet.agent.requester import AGENT_RIGHTS
-from signet.enroll.account import TRUST_RIGHTS, missing_rights
-from signet.enroll.tokens import HostToken
-from signet.kube.access import Right
-from signet.kube.api import Api
+from signet.agent.requester import AGENT_PERMISSIONS
+from signet.host.operator.account import TRUST_RIGHTS, missing
+from signet.host.operator.tokens import HostToken
+from signet.kube.client import Api
+from signet.kube.rbac import Permission
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki.bundle import BUNDLE_NAME
 from signet.pki.names import Account
@@ -38,12 +38,12 @@ async def missing_access(
 
 
 async def _check(api: Api, issuer_namespace: str, account: Account) -> MissingAccess | None:
-    if await missing_rights(api, account, AGENT_RIGHTS):
+    if await missing(api, account, AGENT_PERMISSIONS):
         return MissingAccess(account, "cannot request certificates", is_failing=True)
-    if not await missing_rights(api, account, TRUST_RIGHTS):
+    if not await missing(api, account, TRUST_RIGHTS):
         return None
-    bundle = Right("get", CONFIG_MAPS.within(issuer_namespace), BUNDLE_NAME)
-    if await missing_rights(api, account, [bundle]):
+    bundle = Permission("get", CONFIG_MAPS.within(issuer_namespace), BUNDLE_NAME)
+    if await missing(api, account, [bundle]):
         consequence = f"cannot read the trust bundle in {issuer_namespace}"
         return MissingAccess(account, consequence, is_failing=True)
     consequence = f"may not outlast a new cluster CA, or a restore of {issuer_namespace}"

@@ -14,14 +14,14 @@ import trio
 
 from signet.errors import SignetError, printable
 from signet.issuer.signing.quota import MemoryQuota, footprint
-from signet.kube.api import Api, ApiError
+from signet.kube.client import Api, ApiError
 from signet.kube.controller import Controller, Reconciler, Requeue
 from signet.kube.informer import Informer
 from signet.kube.listing import find_by_listing
 from signet.kube.resources import Json, Resource
 from signet.runtime import log
-from signet.runtime.changes import Bell
-from signet.runtime.trouble import Trouble
+from signet.runtime.changes import Wakeup
+from signet.runtime.error_log import ThrottledErrorLog
 
 MAX_KEPT_BYTES = 8 * 1024  # An agent's request takes about 2 KiB.
 MAX_NAME_LENGTH = 32 * 1024  # Percent-encoded. A longer name may not fit in a URL.
@@ -95,10 +95,10 @@ class Backlog(Reconciler, Generic[R]):
         self._quota = quota
         self._controller = Controller(self)
         self._admitted: dict[str, _Admission] = {}
-        self._overflowed, self._drained = Bell(), trio.Event()
-        self._pending = Trouble("request left pending", resource=resource.plural)
-        self._overflow = Trouble("too many requests", resource=resource.plural)
-        self._long_name = Trouble(_UNANSWERABLE)
+        self._overflowed, self._drained = Wakeup(), trio.Event()
+        self._pending = ThrottledErrorLog("request left pending", resource=resource.plural)
+        self._overflow = ThrottledErrorLog("too many requests", resource=resource.plural)
+        self._long_name = ThrottledErrorLog(_UNANSWERABLE)
 
     async def run(self) -> None:
         try:
@@ -174,7 +174,7 @@ class Backlog(Reconciler, Generic[R]):
             tenant = waiting.username.rpartition(":")[0]  # A service account's namespace.
             if not self._quota.has_room(tenant, waiting.size):
                 del self.informer.items[uid]
-                self._overflowed.ring()
+                self._overflowed.wake()
                 cause = "its namespace has more waiting than fit in memory; the rest come later"
                 self._overflow.report(cause, username=printable(waiting.username))
                 return

@@ -5,46 +5,46 @@ from collections.abc import Callable, Iterable
 from prometheus_client.core import Metric
 
 from signet.ca.journal import Root
-from signet.issuer.duty import Duty
+from signet.http.metrics import gauge, gauges
+from signet.issuer.runnable import Runnable
 from signet.issuer.trust import kinds
 from signet.issuer.trust.publisher import Publisher
 from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.targets import Fact, State, TargetIndex
 from signet.issuer.when_served import WhenServed
-from signet.kube.api import Api
+from signet.kube.client import Api
 from signet.kube.resources import Resource
 from signet.policy.allowlist import Allowlist
-from signet.runtime.changes import Cell
-from signet.runtime.metrics import gauge, gauges
+from signet.runtime.changes import Observable
 
 
-class Distribution(Duty):
+class Distribution(Runnable):
     """Holds a publisher of ConfigMaps, one of the ClusterTrustBundle, or both."""
 
     def __init__(self, api: Api, shared: SharedJournal) -> None:
-        self.duties: list[Duty] = [self]
+        self.runnables: list[Runnable] = [self]
         self._api = api
         self._shared = shared
         self._home = shared.record.namespace
         self._config_maps: Publisher | None = None
         self._trust_bundle: WhenServed[Publisher] | None = None
 
-    def add_config_maps(self, name: str, allowlist: Cell[Allowlist | None]) -> None:
+    def add_config_maps(self, name: str, allowlist: Observable[Allowlist | None]) -> None:
         kind = kinds.config_maps(name, self._home)
         self._config_maps = Publisher(self._api, self._shared, kind, allowlist)
-        self.duties.append(self._config_maps)
+        self.runnables.append(self._config_maps)
 
     def add_trust_bundle(self, signer_name: str, on_change: Callable[[], None]) -> None:
         def publisher(resource: Resource) -> Publisher:
             kind = kinds.trust_bundle(resource, signer_name, self._home)
-            return Publisher(self._api, self._shared, kind, Cell(None))
+            return Publisher(self._api, self._shared, kind, Observable(None))
 
         def changed() -> None:
-            self._shared.news.ring()
+            self._shared.news.wake()
             on_change()
 
         self._trust_bundle = WhenServed(self._api, kinds.TRUST_BUNDLES, publisher, changed)
-        self.duties.append(self._trust_bundle)
+        self.runnables.append(self._trust_bundle)
 
     def indexes(self) -> list[TargetIndex]:
         return [publisher.index for publisher in self._publishers()]
@@ -78,5 +78,5 @@ class Distribution(Duty):
         yield gauge("bundle_copies_ahead", "Copies newer than the CA's files", count(Fact.AHEAD))
 
     def _publishers(self) -> list[Publisher]:
-        trust_bundle = self._trust_bundle.duty if self._trust_bundle else None
+        trust_bundle = self._trust_bundle.runnable if self._trust_bundle else None
         return [publisher for publisher in (self._config_maps, trust_bundle) if publisher]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import attrs
 
 from signet.issuer.trust.content import Content
-from signet.kube.access import Right
+from signet.kube.rbac import Permission
 from signet.kube.resources import CERTIFICATES, CONFIG_MAPS, MANAGED_BY, SIGNERS, Json, Resource
 from signet.pki.bundle import BUNDLE_KEY
 
@@ -45,16 +45,19 @@ class TargetKind:
     text_of: Callable[[Json], str]
     fields: Callable[[str], Json]
     erased: Json = attrs.field(factory=dict)  # What a patch must take out of the way.
-    further_rights: tuple[Right, ...] = ()
+    further_permissions: tuple[Permission, ...] = ()
 
     @property
     def is_namespaced(self) -> bool:
         return self.resource == CONFIG_MAPS
 
     @property
-    def rights(self) -> list[Right]:
+    def rights(self) -> list[Permission]:
         verbs = ("list", "watch", "create", "patch")
-        return [*(Right(verb, self.resource, self.name) for verb in verbs), *self.further_rights]
+        return [
+            *(Permission(verb, self.resource, self.name) for verb in verbs),
+            *self.further_permissions,
+        ]
 
     def marks_of(self, item: Json) -> Marks:
         metadata = item["metadata"]
@@ -134,5 +137,5 @@ def trust_bundle(resource: Resource, signer_name: str, owner: str) -> TargetKind
         owner,
         lambda item: str(item["spec"]["trustBundle"]),
         fields,
-        further_rights=(Right("attest", SIGNERS, signer_name),),
+        further_permissions=(Permission("attest", SIGNERS, signer_name),),
     )

@@ -8,7 +8,7 @@ import trio
 
 from signet.ca.journal import RootJournal
 from signet.errors import SignetError
-from signet.issuer.duty import Duty
+from signet.issuer.runnable import Runnable
 from signet.issuer.trust.content import Summarizer
 from signet.issuer.trust.kinds import TargetKind
 from signet.issuer.trust.rewrites import Rewrites, write_backoff
@@ -22,15 +22,15 @@ from signet.issuer.trust.targets import (
     State,
     TargetIndex,
 )
-from signet.kube.api import NO_ANSWER, Api, ApiError
+from signet.kube.client import NO_ANSWER, Api, ApiError
 from signet.kube.controller import Controller, Reconciler, Requeue
 from signet.kube.informer import Informer
 from signet.kube.resources import NAMESPACES, Json
 from signet.policy.allowlist import Allowlist
 from signet.runtime import log
-from signet.runtime.backoff import Backoff
-from signet.runtime.changes import Cell
-from signet.runtime.trouble import Trouble
+from signet.runtime.changes import Observable
+from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import Backoff
 
 NOT_PUBLISHED = "bundle not published"
 REMINDER_SECONDS = 300  # Thousands of copies may lag, so they are logged less often than others.
@@ -51,20 +51,24 @@ class _Writes:
     echo_due: float = 0.0  # Until then, the watch may still show that write.
     met_outage: bool = False
     logged: State | None = None
-    trouble: Trouble | None = None
+    error_log: ThrottledErrorLog | None = None
 
     def is_unsettled(self) -> bool:
-        return bool(self.trouble or self.rewrites.contested_for(trio.current_time()))
+        return bool(self.error_log or self.rewrites.contested_for(trio.current_time()))
 
 
-class Publisher(Duty, Reconciler):
+class Publisher(Runnable, Reconciler):
     """A controller whose keys are namespaces."""
 
     slow_workers = 4
     pauses_after_fault = False  # A refusal in one namespace says nothing about the next.
 
     def __init__(
-        self, api: Api, shared: SharedJournal, kind: TargetKind, allowlist: Cell[Allowlist | None]
+        self,
+        api: Api,
+        shared: SharedJournal,
+        kind: TargetKind,
+        allowlist: Observable[Allowlist | None],
     ) -> None:
         self.index = TargetIndex(kind)
         self._api = api
@@ -143,7 +147,7 @@ class Publisher(Duty, Reconciler):
             return await self._write(key, target, writes, recent)
         return (
             Requeue(min(contested or math.inf, REMINDER_SECONDS))
-            if writes.trouble or contested
+            if writes.error_log or contested
             else None
         )
 
@@ -200,11 +204,11 @@ class Publisher(Duty, Reconciler):
         status, where = target.status, {"name": self._kind.name, "namespace": place or None}
         state = status.state if status else None
         if status and status.cause and state is not State.WAIVED:
-            writes.trouble = writes.trouble or Trouble(NOT_PUBLISHED, **where)
-            writes.trouble.report(status.cause, state=state)
-        elif writes.trouble and state is not State.LAGGING:
-            writes.trouble.clear()
-            writes.trouble = None
+            writes.error_log = writes.error_log or ThrottledErrorLog(NOT_PUBLISHED, **where)
+            writes.error_log.report(status.cause, state=state)
+        elif writes.error_log and state is not State.LAGGING:
+            writes.error_log.clear()
+            writes.error_log = None
         if state is State.WAIVED and writes.logged is not state:
             log.info("bundle waived", **where)
         writes.logged = state
@@ -248,7 +252,7 @@ class Publisher(Duty, Reconciler):
             if writes.met_outage:
                 self._controller.reset_backoff(place)
                 self._controller.enqueue(place)
-        self._shared.news.ring()
+        self._shared.news.wake()
 
     def _refresh(self, place: str) -> None:
         self.index.refresh(place)
@@ -265,8 +269,8 @@ class Publisher(Duty, Reconciler):
             return
         target, writes = self.index.targets.get(place), self._writes.get(place)
         if not target:
-            if writes and writes.trouble:
-                writes.trouble.clear()
+            if writes and writes.error_log:
+                writes.error_log.clear()
             self._writes.pop(place, None)
             self._controller.forget(place)
         elif (target.status and target.status != CURRENT) or (writes and writes.is_unsettled()):
@@ -285,4 +289,4 @@ class Publisher(Duty, Reconciler):
         )
         if news != self._told:
             self._told = news
-            self._shared.news.ring()
+            self._shared.news.wake()

@@ -4,7 +4,7 @@ import math
 
 import attrs
 
-from signet.runtime.backoff import Backoff
+from signet.runtime.retry import Backoff
 
 FREE_WRITES = 6  # An edit by hand, or a few, is undone at once.
 LONGEST_BACKOFF_SECONDS = 300

@@ -9,59 +9,59 @@ from prometheus_client.core import Metric
 from signet.ca.journal import NewerFormatError, RootJournal
 from signet.ca.keyring import Keyring
 from signet.errors import SignetError, about, some
-from signet.issuer import ca_source
+from signet.http.metrics import gauge
 from signet.issuer.clock_check import ClockCheck
-from signet.issuer.duty import Duty
-from signet.issuer.review import Approved
-from signet.issuer.signer import ROTATE, WARNING_AHEAD
+from signet.issuer.runnable import Runnable
+from signet.issuer.signing.review import Approved
+from signet.issuer.signing.signer import ROTATE, WARNING_AHEAD
+from signet.issuer.trust import ca_loader
 from signet.issuer.trust.content import known_in
 from signet.issuer.trust.distribution import Distribution
 from signet.issuer.trust.rotation import Rotation
 from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.survey import Survey
 from signet.issuer.trust.targets import Fact
-from signet.kube.api import ApiError
-from signet.kube.record import Stored
+from signet.kube.client import ApiError
+from signet.kube.store import Versioned
 from signet.pki.authority import Authority
 from signet.runtime import log
-from signet.runtime.backoff import Backoff
-from signet.runtime.changes import Cell
+from signet.runtime.changes import Observable
 from signet.runtime.clock import TimeRange, timestamp
-from signet.runtime.metrics import gauge
-from signet.runtime.trouble import Trouble
+from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import Backoff
 
 
-class RootRotator(Duty):
+class RootRotator(Runnable):
     """Proposes changes from this replica's files, and acts only on what the journal says."""
 
     def __init__(
         self,
         shared: SharedJournal,
         copies: Distribution,
-        files: Cell[Keyring | None],
+        files: Observable[Keyring | None],
         rotation: Rotation,
         clocks: ClockCheck,
     ) -> None:
-        self.signing: Cell[Authority | None] = Cell(None)
-        self.refusal = Trouble("CA update refused")
+        self.signing: Observable[Authority | None] = Observable(None)
+        self.refusal = ThrottledErrorLog("CA update refused")
         self._shared = shared
         self._copies = copies
         self._files = files
         self._rotation = rotation
         self._clocks = clocks
-        self._informer = shared.record.watch(shared.news.ring)
+        self._informer = shared.record.watch(shared.news.wake)
         self._has_seen_copies = False
         self._has_stated_overlap = False
         self._waiting_for = 0
-        self._waiting = Trouble("rotation waiting")
-        self._trouble = Trouble("cannot keep the record of roots")
-        files.follow(shared.news.ring)
-        clocks.agrees.follow(shared.news.ring)
+        self._waiting = ThrottledErrorLog("rotation waiting")
+        self._error_log = ThrottledErrorLog("cannot keep the record of roots")
+        files.follow(shared.news.wake)
+        clocks.agrees.follow(shared.news.wake)
 
     def problem(self) -> str | None:
         if self.signing.value:
             return None
-        cause = self._informer.problem() or self.refusal.cause or self._trouble.cause
+        cause = self._informer.problem() or self.refusal.cause or self._error_log.cause
         return cause or (None if self._has_seen_copies else self._copies.why_not_listed())
 
     def why_wait(self, approved: Approved, not_before: datetime) -> str | None:
@@ -102,18 +102,18 @@ class RootRotator(Duty):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._informer.run)
             while True:
-                wait: float = ca_source.LOOK_SECONDS
+                wait: float = ca_loader.LOOK_SECONDS
                 try:
                     await self._reconcile()
-                    self._trouble.clear()
+                    self._error_log.clear()
                     backoff.reset()
                 except ApiError as error:
                     wait = backoff.next(error.retry_after)
                     if error.status != 409:
-                        self._trouble.report(f"{self._shared.record}: {error}")
+                        self._error_log.report(f"{self._shared.record}: {error}")
                 except SignetError as error:
                     self.signing.set(None)
-                    self._trouble.report(error)
+                    self._error_log.report(error)
                 await self._shared.news.wait(wait)
 
     async def _reconcile(self) -> None:
@@ -160,7 +160,7 @@ class RootRotator(Duty):
         self._report_wait(survey)
         return proposed
 
-    def _parse(self, stored: Stored | None) -> RootJournal | None:
+    def _parse(self, stored: Versioned | None) -> RootJournal | None:
         try:
             with about(self._shared.record):
                 return RootJournal.from_json(stored.text) if stored and stored.text else None

@@ -3,25 +3,27 @@
 from signet.ca.journal import RootJournal
 from signet.errors import SignetError
 from signet.issuer.trust.content import KnownRoots, Summarizer
-from signet.kube.api import Api
-from signet.kube.record import Record
-from signet.runtime.changes import Bell, Cell
-from signet.runtime.trouble import Trouble
+from signet.kube.client import Api
+from signet.kube.store import ConfigMapStore
+from signet.runtime.changes import Observable, Wakeup
+from signet.runtime.error_log import ThrottledErrorLog
 
 
-def journal_record(api: Api, namespace: str) -> Record:
-    return Record(api, namespace, "signet-roots", "roots.json")
+def journal_record(api: Api, namespace: str) -> ConfigMapStore:
+    return ConfigMapStore(api, namespace, "signet-roots", "roots.json")
 
 
 class SharedJournal:
     """The rotator sets what is to be published, and the publishers wake it with their news."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: ConfigMapStore) -> None:
         self.record = record
-        self.to_publish = Cell(RootJournal())
-        self.summarizer: Cell[Summarizer | None] = Cell(None)  # None until the journal is read.
-        self.news = Bell()
-        self._trouble = Trouble("cannot publish")
+        self.to_publish = Observable(RootJournal())
+        self.summarizer: Observable[Summarizer | None] = Observable(
+            None
+        )  # None until the journal is read.
+        self.news = Wakeup()
+        self._error_log = ThrottledErrorLog("cannot publish")
 
     def learn(self, roots: KnownRoots) -> Summarizer:
         """Each new root makes the publishers read the copies again, to see which hold it."""
@@ -41,7 +43,7 @@ class SharedJournal:
             stored = await self.record.read()
             recorded = stored and RootJournal.from_json(stored.text)
         except SignetError as error:
-            self._trouble.report(f"{self.record}: {error}")
+            self._error_log.report(f"{self.record}: {error}")
             return False
-        self._trouble.clear()
+        self._error_log.clear()
         return recorded == journal

@@ -7,7 +7,7 @@ import pytest
 from lab.processes import SIGNET
 from signet.ca.directory import bootstrap
 from signet.runtime import clock as wall
-from tests.diagnosis.support import deploy
+from tests.doctor.support import deploy
 from tests.issuer.trust.support import NAME
 
 

@@ -14,7 +14,7 @@ from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.targets import Copy, Namespace, TargetIndex
 from signet.pki import pem
 from signet.pki.authority import fingerprint
-from signet.runtime.changes import Cell
+from signet.runtime.changes import Observable
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 OVERLAP, TTL = timedelta(hours=6), timedelta(hours=24)
@@ -58,7 +58,7 @@ class Cluster:
 
 class Replica:
     def __init__(self, cluster, files, skew=timedelta(0)):
-        self.cluster, self.skew, self.files = cluster, skew, Cell(files)
+        self.cluster, self.skew, self.files = cluster, skew, Observable(files)
         self.index, self._seen = TargetIndex(KIND), {}
         self.told_of = set()  # Compromised roots that the record has shown it.
         self.index.set_allowed(TENANTS)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from signet.ca import rotation
 from signet.ca.journal import RootJournal
-from signet.issuer.duty import AllowlistSource
+from signet.issuer.runnable import AllowlistSource
 from signet.pki import pem
 from signet.pki.authority import is_signed_by
 from signet.policy.allowlist import Allowlist

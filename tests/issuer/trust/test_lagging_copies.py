@@ -7,8 +7,8 @@ import pytest
 from lab.fault_proxy import FORWARD, reply
 from signet.pki.authority import is_signed_by, short_name
 from signet.policy.allowlist import Allowlist
-from signet.runtime.backoff import Backoff
-from tests.diagnosis.support import says
+from signet.runtime.retry import Backoff
+from tests.doctor.support import says
 from tests.issuer.trust.support import (
     DAY,
     KEY,

@@ -10,7 +10,7 @@ import trio
 from lab.fault_proxy import FORWARD, TOO_MANY_REQUESTS, reply
 from signet.ca import rotation
 from signet.ca.directory import bootstrap
-from signet.issuer.duty import AllowlistSource
+from signet.issuer.runnable import AllowlistSource
 from signet.kube import informer
 from signet.pki.authority import is_signed_by
 from signet.policy.allowlist import Allowlist

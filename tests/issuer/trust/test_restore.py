@@ -9,7 +9,7 @@ from signet.ca import rotation
 from signet.ca.directory import bootstrap
 from signet.pki.authority import fingerprint, is_signed_by, short_name
 from signet.runtime import clock as wall
-from tests.diagnosis.support import says
+from tests.doctor.support import says
 from tests.issuer.trust.support import (
     NAME,
     allowing,

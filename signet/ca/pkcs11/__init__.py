@@ -1,0 +1,1 @@
+"""A CA key in a hardware security module (HSM), reached through PKCS #11."""

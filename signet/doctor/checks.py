@@ -1,0 +1,56 @@
+"""Runs every check of an installation. One that cannot be made hides no other."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+
+from signet.doctor import access, hosts, logs, policy, requests, roots
+from signet.doctor.finding import Finding, ok, problem, warning
+from signet.doctor.installation import APPLY, NAME, Installation, SettingsParser
+from signet.errors import SettingError, SignetError
+from signet.kube.client import Api, ApiError
+
+
+async def examine(
+    api: Api, namespace: str, parse: SettingsParser, now: datetime
+) -> dict[str, list[Finding]]:
+    """The findings, by subject."""
+    try:
+        site = await Installation.find(api, namespace, parse, now)
+    except SettingError as error:
+        return {"issuer": [problem(f"its settings are wrong: {error}", APPLY)]}
+    if not site:
+        cause = f"there is no Deployment {NAME} in {namespace}; --namespace names another place"
+        return {"issuer": [problem(cause, "kubectl apply -k kustomize")]}
+
+    report = {}
+    for subject, check in _CHECKS.items():
+        try:
+            report[subject] = await check(site)
+        except SignetError as error:
+            remedy = "kubectl auth can-i --list" if isinstance(error, ApiError) else site.logs
+            report[subject] = [problem(f"could not be checked: {error}", remedy)]
+    return {subject: findings for subject, findings in report.items() if findings}
+
+
+async def _replicas(site: Installation) -> list[Finding]:
+    wanted = site.deployment["spec"]["replicas"]
+    ready = site.deployment["status"].get("readyReplicas", 0)
+    message = f"{ready} of {wanted} replicas are ready"
+    if not wanted:
+        return [problem(message, APPLY)]
+    if ready < wanted:
+        return [(warning if ready else problem)(message, site.logs)]
+    return [ok(message)]
+
+
+_CHECKS: dict[str, Callable[[Installation], Awaitable[list[Finding]]]] = {
+    "issuer": _replicas,
+    "log": logs.complaints,
+    "rights": access.issuer_rights,
+    "policy": policy.policy,
+    "accounts": access.accounts,
+    "pod requesters": access.pod_requesters,
+    "hosts": hosts.hosts,
+    "roots": roots.roots,
+    "requests": requests.requests,
+}

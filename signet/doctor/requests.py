@@ -1,0 +1,100 @@
+"""Requests that wait, and those that were refused. The API server keeps them for about an hour."""
+
+import re
+import shlex
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from signet.doctor.finding import Finding, not_served, ok, problem, span, warning
+from signet.doctor.installation import APPLY, ROTATE, Installation, drop_command
+from signet.errors import some
+from signet.issuer.signing import pod_certificate
+from signet.issuer.signing.backlog import MAX_NAME_LENGTH, is_name_too_long
+from signet.kube.csr import SigningRequest
+from signet.kube.discovery import first_served
+from signet.kube.listing import list_each
+from signet.kube.pod_request import POD_REQUESTS, PodRequest, verdict_of
+from signet.kube.resources import SIGNING_REQUESTS, Json, Resource
+from signet.pki.refusal import Reason
+
+OVERDUE = timedelta(seconds=30)
+RECENT = timedelta(hours=1)
+STANDING = timedelta(minutes=2)
+
+
+class _Refused(NamedTuple):
+    age: timedelta
+    username: str
+    namespace: str | None
+    name: str
+    message: str
+
+
+async def requests(site: Installation) -> list[Finding]:
+    findings = await _survey(site, SIGNING_REQUESTS)
+    if site.pod_certificates:
+        if served := await first_served(site.api, POD_REQUESTS):
+            findings += await _survey(site, served)
+        else:
+            findings.append(not_served(POD_REQUESTS[0]))
+    return findings
+
+
+async def _survey(site: Installation, resource: Resource) -> list[Finding]:
+    waits, unanswerable = list[timedelta](), list[str]()
+    refused = defaultdict[str, list[_Refused]](list)
+
+    def take(item: Json) -> None:
+        metadata = item["metadata"]
+        age = site.now - datetime.fromisoformat(metadata["creationTimestamp"])
+        username, verdict = _outcome(resource, item)
+        if not verdict and is_name_too_long(metadata["name"]):
+            unanswerable.append(username)
+        elif not verdict:
+            waits.append(age)
+        elif verdict["type"] != "Issued" and age < RECENT:
+            name, message = metadata["name"][:MAX_NAME_LENGTH], verdict.get("message", "")
+            case = _Refused(age, username, metadata.get("namespace"), name, message)
+            refused[verdict.get("reason", "no reason")].append(case)
+
+    await list_each(site.api, resource, take, fieldSelector=f"spec.signerName={site.signer_name}")
+    held = timedelta(
+        seconds=0 if resource == SIGNING_REQUESTS else pod_certificate.ALLOWLIST_GRACE_SECONDS
+    )
+    if waits and max(waits) > held + OVERDUE:
+        cause = f"{len(waits)} {resource.plural} pending, the oldest for {span(max(waits))}"
+        findings = [problem(cause, site.logs)]
+    else:
+        findings = [ok(f"{len(waits)} {resource.plural} pending")]
+    if unanswerable:
+        cause = f"{len(unanswerable)} {resource.plural} have names too long to be answered"
+        remedy = f"{APPLY}  # after turning on the component admission-policy"
+        findings.append(warning(f"{cause}, from {some(list(set(unanswerable)), most=3)}", remedy))
+    for reason, cases in sorted(refused.items()):
+        who = some(list({case.username for case in cases}), most=3)
+        cause = f"{len(cases)} {resource.plural} refused in the last hour for {reason}, from {who}"
+        latest = min(cases, key=lambda case: case.age)
+        # The CA's fault and no workload's. An agent asks again every minute while that lasts.
+        is_standing = reason == Reason.ISSUANCE and latest.age < STANDING
+        findings.append(
+            (problem if is_standing else warning)(cause, _remedy(reason, resource, latest))
+        )
+    return findings
+
+
+def _outcome(resource: Resource, item: Json) -> tuple[str, Json | None]:
+    if resource != SIGNING_REQUESTS:
+        return PodRequest.from_json(item).username, verdict_of(item)
+    csr = SigningRequest.from_json(item)
+    return csr.username, {"type": "Issued"} if csr.certificate else csr.refusal
+
+
+def _remedy(reason: str, resource: Resource, case: _Refused) -> str:
+    if reason == Reason.SERVICE_ACCOUNT:
+        return f"{APPLY}  # after adding the account to the allowlist, if it belongs there"
+    if reason == Reason.ISSUANCE:
+        old = re.search("--drop ([0-9a-f]+)", case.message)
+        return drop_command(old[1]) if old else ROTATE
+    scope = ["--namespace", case.namespace] if case.namespace else []
+    return shlex.join(["kubectl", *scope, "get", "-o", "yaml", f"{resource.plural}/{case.name}"])

@@ -1,1 +1,0 @@
-"""Machines outside the cluster: the host that waits to be claimed, and the operator who does it."""

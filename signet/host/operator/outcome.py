@@ -1,0 +1,83 @@
+"""What became of a claim, as the host's requests show it."""
+
+import trio
+from cryptography import x509
+
+from signet.errors import SignetError
+from signet.host.operator.tokens import HostToken, enrolled
+from signet.host.protocol import ID_LABEL
+from signet.kube.client import Api
+from signet.kube.csr import SigningRequest
+from signet.kube.listing import list_all
+from signet.kube.resources import SIGNING_REQUESTS
+from signet.pki import pem
+from signet.pki.names import Account
+from signet.runtime.retry import Backoff
+
+
+async def first_request(
+    api: Api, token: HostToken, patience: float, is_confirmed: bool
+) -> SigningRequest | None:
+    """Waits for its answer. Raises unless it is sure by then that the host took this claim."""
+    csr, backoff = None, Backoff(first=0.02, cap=0.25)
+    with trio.move_on_after(patience):
+        while not (csr and (csr.certificate or csr.refusal)):
+            await trio.sleep(backoff.next())
+            csr = await _latest_request(api, token)
+            if not (csr or is_confirmed) and await _has_lost(api, token):
+                await token.withdraw(api, was_sent=True)
+                raise SignetError("another claim reached the host first; see `signet host list`")
+    if not (csr or is_confirmed):
+        raise SignetError(
+            f"the host's reply was lost and it has made no request, so {token.name} keeps its"
+            " token; run this again, with the new code if the host's console shows one"
+        )
+    return csr
+
+
+async def of_earlier_attempt(api: Api, token: HostToken) -> str:
+    """For an operator who runs the same command again."""
+    if csr := await _latest_request(api, token):
+        leaf_of(csr, token.name)
+        story = "took the claim and got its certificate"
+    else:
+        story = "has made no request lately"
+    return (
+        f"this enrolment was run before, and {token.name} {story}; if `signet host status` there"
+        " shows a new code, enrol with that, which replaces the token"
+    )
+
+
+def leaf_of(csr: SigningRequest | None, name: str) -> x509.Certificate:
+    """Raises unless the claimed host's request got a certificate."""
+    if not csr:
+        raise SignetError(f"{name} is claimed, but has made no request; see its agent's log")
+    if verdict := csr.why_refused():
+        raise SignetError(
+            f"{name} is claimed, but its request was {verdict}; it keeps asking,"
+            f" so mend that, or run `signet host revoke {name}`"
+        )
+    if not csr.certificate:
+        raise SignetError(
+            f"{name} is claimed, but its request has no answer yet; see `signet doctor`"
+        )
+    return pem.certificates(csr.certificate)[0]
+
+
+async def _has_lost(api: Api, ours: HostToken) -> bool:
+    """A key lets one claim in, so a request under another token for it rules ours out."""
+    for token in await enrolled(api):
+        is_rival = token.fingerprint == ours.fingerprint and token.id != ours.id
+        if is_rival and await _latest_request(api, token):
+            return True
+    return False
+
+
+async def _latest_request(api: Api, token: HostToken) -> SigningRequest | None:
+    """A host makes requests only once its claim is stored. Kubernetes keeps them for an hour."""
+    items = await list_all(api, SIGNING_REQUESTS, labelSelector=f"{ID_LABEL}={token.id}")
+    items.sort(key=lambda item: item["metadata"]["creationTimestamp"])
+    # Anyone can set the label, but not the username.
+    username = Account(token.namespace, token.service_account).username
+    ours = [csr for csr in map(SigningRequest.from_json, items) if csr.username == username]
+    return ours[-1] if ours else None

@@ -1,0 +1,100 @@
+"""A client's socket, with or without TLS.
+
+trio's SSLStream lets two tasks share a connection, which costs several turns of the scheduler for
+each read and write. A line has one user at a time, and waits only when the socket would block.
+"""
+
+import socket
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Self, TypeVar
+
+import attrs
+import trio
+from trio.lowlevel import wait_readable, wait_writable
+
+T = TypeVar("T")
+
+_RECORD_BYTES = 16 * 1024  # RFC 8446 §5.1: one read then leaves nothing behind inside OpenSSL.
+_MOST_AT_ONCE = 8 * _RECORD_BYTES
+
+
+@attrs.frozen
+class ClientSocket:
+    _socket: socket.socket
+
+    @classmethod
+    async def open(
+        cls, host: bytes, port: int, tls: ssl.SSLContext | None = None, name: str | bytes = ""
+    ) -> Self:
+        plain = socket.socket(fileno=(await trio.open_tcp_stream(host, port)).socket.detach())
+        plain.setblocking(False)
+        if not tls:
+            return cls(plain)
+        with plain:
+            secure = tls.wrap_socket(plain, server_hostname=name, do_handshake_on_connect=False)
+        line = cls(secure)
+        with line.closed_on_failure():
+            await line._when_able(wait_readable, secure.do_handshake)
+        return line
+
+    @contextmanager
+    def closed_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    async def send_all(self, data: bytes) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        while data:
+            data = data[await self._when_able(wait_writable, self._socket.send, data) :]
+
+    async def receive_some(self) -> bytes:
+        """Empty at the end of the stream."""
+        await wait_readable(self._socket)
+        received = await self._when_able(wait_readable, self._socket.recv, _RECORD_BYTES)
+        # Take all that has come, or one busy watch would fall behind the many workers.
+        with suppress(OSError):
+            while len(received) < _MOST_AT_ONCE and (more := self._socket.recv(_RECORD_BYTES)):
+                received += more
+        return received
+
+    def is_quiet(self) -> bool:
+        """With no request under way, anything to read is the server hanging up."""
+        try:
+            self._socket.recv(1)
+        except OSError as error:
+            return isinstance(error, ssl.SSLWantReadError | BlockingIOError)
+        return False
+
+    def close(self) -> None:
+        self._socket.close()
+
+    async def _when_able(
+        self,
+        wait: Callable[[socket.socket], Awaitable[None]],
+        operation: Callable[..., T],
+        *arguments: object,
+    ) -> T:
+        """TLS says what it is waiting for. A plain socket does not, so the caller gives `wait`."""
+        while True:
+            try:
+                return operation(*arguments)
+            except ssl.SSLWantReadError:
+                await wait_readable(self._socket)
+            except ssl.SSLWantWriteError:
+                await wait_writable(self._socket)
+            except BlockingIOError:
+                await wait(self._socket)
+
+
+def root_cause(error: BaseException) -> str:
+    """trio wraps the reason for a network fault in errors that have no text."""
+    while deeper := (
+        error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    ):
+        error = deeper
+    return str(error) or type(error).__name__

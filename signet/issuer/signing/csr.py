@@ -1,0 +1,86 @@
+"""Answers CertificateSigningRequests: one write to approve or deny, one for the certificate."""
+
+import base64
+
+import attrs
+import trio
+
+from signet.issuer.runnable import Runnable
+from signet.issuer.signing.backlog import Seen
+from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext, describe
+from signet.issuer.signing.review import review_csr
+from signet.kube.controller import Requeue
+from signet.kube.csr import SigningRequest
+from signet.kube.resources import SIGNING_REQUESTS, Json
+from signet.pki import pem
+from signet.pki.authority import BACKDATE
+from signet.pki.pkcs10 import MAX_REQUEST_BYTES
+from signet.pki.refusal import Refusal
+
+# The replica that approved a request signs it. The others step in only after this long.
+PEER_GRACE_SECONDS = 0.75
+
+
+class SigningRequests(Runnable):
+    def __init__(self, context: IssuanceContext) -> None:
+        self._context = context
+        self._backlog = context.open(SIGNING_REQUESTS, self._unanswered, self._decide)
+
+    async def run(self) -> None:
+        await self._backlog.run()
+
+    def problem(self) -> str | None:
+        return self._backlog.informer.problem()
+
+    def _unanswered(self, item: Json) -> SigningRequest | None:
+        if item.get("status", {}).get("certificate"):
+            return None
+        csr = SigningRequest.from_json(item)
+        if csr.refusal or csr.signer_name != self._context.rules.signer_name:
+            return None
+        if len(csr.request) > MAX_REQUEST_BYTES:
+            csr = attrs.evolve(csr, request=b"")  # Just as malformed, and takes no memory.
+        return csr
+
+    async def _decide(self, csr: SigningRequest, seen: Seen) -> Requeue | None:
+        context = self._context
+        if not (allowlist := context.allowlist.value):
+            return Requeue()
+        was_approved = csr.condition("Approved")
+        if was_approved and (grace := seen.last + PEER_GRACE_SECONDS - trio.current_time()) > 0:
+            return Requeue(grace)
+
+        who = describe(csr.name, csr.username, csr.pod, allowlist)
+        try:
+            approved = review_csr(csr, context.rules, allowlist)
+            if later := context.postpone(who, approved, BACKDATE):
+                return later
+            if not was_approved:
+                message = f"the request matches the profile for {approved.identity}"
+                csr = await self._add(csr, "Approved", APPROVED_REASON, message)
+            leaf = await context.signer.sign(approved, BACKDATE)
+        except Refusal as refusal:
+            # An approval cannot be taken back.
+            kind = "Failed" if csr.condition("Approved") else "Denied"
+            await self._add(csr, kind, refusal.reason, str(refusal))
+            context.refused(who, kind, refusal)
+            return None
+
+        certificate = base64.b64encode(pem.of_certificates([leaf])).decode()
+        with context.issuing(who, approved, leaf, seen.first):
+            await self._write(
+                csr, "status", {"conditions": csr.conditions, "certificate": certificate}
+            )
+        return None
+
+    async def _add(
+        self, csr: SigningRequest, kind: str, reason: str, message: str
+    ) -> SigningRequest:
+        conditions = (*csr.conditions, self._context.condition(kind, reason, message))
+        subresource = "status" if kind == "Failed" else "approval"
+        metadata = await self._write(csr, subresource, {"conditions": conditions})
+        return attrs.evolve(csr, metadata=metadata, conditions=conditions)
+
+    async def _write(self, csr: SigningRequest, subresource: str, status: Json) -> Json:
+        path = SIGNING_REQUESTS.path(csr.name, subresource)
+        return await self._context.api.set_status(path, csr.metadata, csr.signer_name, status)

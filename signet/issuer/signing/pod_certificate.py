@@ -1,0 +1,98 @@
+"""Answers PodCertificateRequests, in one write. A refusal is final for the pod, so it is slow."""
+
+import random
+from datetime import timedelta
+
+import trio
+from cryptography import x509
+
+from signet.errors import SignetError
+from signet.issuer.runnable import Runnable
+from signet.issuer.signing.backlog import Seen
+from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext, describe
+from signet.issuer.signing.review import review_pod
+from signet.kube.controller import Requeue
+from signet.kube.pod_request import PodRequest, verdict_of
+from signet.kube.resources import Json, Resource
+from signet.pki import pem
+from signet.pki.refusal import Reason, Refusal
+from signet.runtime import log
+from signet.runtime.clock import timestamp
+
+# The API server wants notBefore within five minutes of its own clock. This leaves two for a
+# slow peer, and three for a slow issuer.
+BACKDATE = timedelta(minutes=2)
+ALLOWLIST_GRACE_SECONDS = 120
+
+
+def refresh_after(lifetime: timedelta, jitter: float) -> timedelta:
+    """Up to a tenth before half-life. Even for an hour that is ten minutes from both ends."""
+    return lifetime / 2 * (1 - jitter / 10)
+
+
+class PodRequests(Runnable):
+    def __init__(self, context: IssuanceContext, resource: Resource) -> None:
+        self._context = context
+        self._resource = resource
+        self._backlog = context.open(resource, self._unanswered, self._decide)
+
+    async def run(self) -> None:
+        try:
+            await self._backlog.run()
+        finally:  # The cluster may have stopped serving this version.
+            del self._context.backlogs[self._resource.plural]
+
+    def problem(self) -> str | None:
+        return self._backlog.informer.problem()
+
+    def _unanswered(self, item: Json) -> PodRequest | None:
+        is_ours = item["spec"]["signerName"] == self._context.rules.signer_name
+        return PodRequest.from_json(item) if is_ours and not verdict_of(item) else None
+
+    async def _decide(self, request: PodRequest, seen: Seen) -> Requeue | None:
+        context = self._context
+        if not (allowlist := context.allowlist.value):
+            return Requeue()
+        name = f"{request.namespace}/{request.name}"
+        who = describe(name, request.username, request.pod, allowlist)
+        try:
+            approved = review_pod(request, context.rules, allowlist)
+        except Refusal as refusal:
+            grace = seen.first + ALLOWLIST_GRACE_SECONDS - trio.current_time()
+            if refusal.reason is Reason.SERVICE_ACCOUNT and grace > 0:
+                log.info("waiting for the allowlist", **who, seconds_left=round(grace))
+                return Requeue(grace)
+            if refusal.reason is Reason.KEY_TYPE and not request.shows_key:
+                version = self._resource.version
+                cause = f"{version} of the API hides its key; upgrade kubelet, or serve v1beta1"
+                context.postponed.report(cause, request=who["request"])
+                return Requeue()
+            denied = context.condition("Denied", refusal.reason, str(refusal))
+            await self._write(request, {"conditions": [denied]})
+            context.refused(who, "Denied", refusal)
+            return None
+
+        if later := context.postpone(who, approved, BACKDATE):
+            return later
+        try:
+            leaf = await context.signer.sign(approved, BACKDATE)
+        except Refusal as refusal:
+            raise SignetError(str(refusal)) from refusal  # Pending: a rotation will mend it.
+        issued = context.condition("Issued", APPROVED_REASON, f"issued for {approved.identity}")
+        with context.issuing(who, approved, leaf, seen.first):
+            await self._write(request, {"conditions": [issued]} | _delivery(leaf))
+        return None
+
+    async def _write(self, request: PodRequest, status: Json) -> None:
+        path = self._resource.within(request.namespace).path(request.name, "status")
+        await self._context.api.set_status(path, request.metadata, request.signer_name, status)
+
+
+def _delivery(leaf: x509.Certificate) -> Json:
+    start, end = leaf.not_valid_before_utc, leaf.not_valid_after_utc
+    return {
+        "certificateChain": pem.of_certificates([leaf]).decode(),
+        "notBefore": timestamp(start),
+        "beginRefreshAt": timestamp(start + refresh_after(end - start, random.random())),
+        "notAfter": timestamp(end),
+    }

@@ -1,0 +1,257 @@
+"""Calls to the API server. Each has a deadline, and fails only with an `ApiError`."""
+
+import hashlib
+import json
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from typing import Self
+from urllib.parse import urlencode
+
+import httpx
+import trio
+
+from signet.errors import SignetError, printable
+from signet.kube.cluster import Cluster
+from signet.kube.resources import Json, metadata_of
+from signet.kube.server_clock import ServerClock
+from signet.kube.session import Session
+from signet.kube.streams import check_size
+
+CALL_SECONDS = 10
+MAX_RETRY_AFTER_SECONDS = 60
+MAX_TARGET_LENGTH = 65536
+LARGE_REPLY_BYTES = 64 * 1024
+KUBECTL_RETRIES = 10
+
+NO_ANSWER = 0
+_JSON = "application/json"
+# Spares both ends the encoding of an object that the writer already has.
+_METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
+_METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_MISSHAPEN = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+
+
+class ApiError(SignetError):
+    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def is_transient(self) -> bool:
+        return self.status in (NO_ANSWER, 408, 429) or self.status >= 500
+
+    @property
+    def is_conflict(self) -> bool:
+        """The object changed, or went, after we read it."""
+        return self.status in (404, 409)
+
+    @property
+    def is_too_large(self) -> bool:
+        """The object has no room for the change, or its name fits no URL."""
+        return self.status in (413, 414) or "etcdserver: request is too large" in str(self)
+
+
+@contextmanager
+def tolerating(status: int) -> Iterator[None]:
+    """For a call whose failure with this status is as good as a success."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != status:
+            raise
+
+
+class Api:
+    """`retries` is how often a call that gets Retry-After is sent again. Daemons have own loops."""
+
+    def __init__(self, cluster: Cluster, retries: int = 0) -> None:
+        self.cluster = cluster
+        self.clock = ServerClock()
+        self.errors: Counter[str] = Counter()
+        self._session = Session(cluster)
+        self._retries = retries
+        self._large_reply = trio.Lock()
+
+    async def __aenter__(self) -> Self:
+        """Fails at once if the credentials cannot be read. Nothing is sent."""
+        await self._session.refresh()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close_idle()
+
+    async def close_idle(self) -> None:
+        """Close idle connections. The next call opens a new one."""
+        await self._session.close_idle()
+
+    async def get(self, path: str, **query: str | int) -> Json:
+        return await self._call("GET", _target(path, query))
+
+    async def find(self, path: str) -> Json | None:
+        """Like `get`, but None if there is no such object."""
+        with tolerating(404):
+            return await self.get(path)
+        return None
+
+    async def create(self, path: str, body: Json) -> Json:
+        return await self._call("POST", path, body)
+
+    async def create_named(self, path: str, body: Json) -> None:
+        """Create by server-side apply, which unlike POST a role can limit to one name."""
+        # Other content has another field manager, so that it conflicts rather than overwrites.
+        manager = f"signet-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:8]}"
+        target = _target(path, {"fieldManager": manager})
+        await self._call("PATCH", target, body, "application/apply-patch+yaml", _METADATA)
+
+    async def patch(self, path: str, version: str, changes: Json) -> None:
+        """Change an object only if it is still at `version`."""
+        body = changes | {"metadata": changes.get("metadata", {}) | {"resourceVersion": version}}
+        await self._call("PATCH", path, body, "application/merge-patch+json", _METADATA)
+
+    async def set_status(self, path: str, metadata: Json, signer_name: str, status: Json) -> Json:
+        """Only if the object is still at its metadata's version. Returns the new metadata.
+
+        This costs the API server far less than a patch. It keeps the stored spec, but mutating
+        webhooks see the one that is sent, and they choose requests by the signer's name.
+        """
+        body = {"metadata": metadata, "spec": {"signerName": signer_name}, "status": status}
+        reply = await self._call("PUT", path, body, accept=_METADATA)
+        with self.reading():
+            return metadata_of(reply)
+
+    async def delete(self, path: str) -> None:
+        await self._call("DELETE", path)
+
+    @asynccontextmanager
+    async def stream(self, path: str, **query: str | int) -> AsyncIterator[AsyncIterator[bytes]]:
+        """A reply that goes on. The deadline covers only its start."""
+        await self.authenticate()
+        # Of Secrets we list only the metadata, so that no token leaves the API server.
+        accept = _METADATA_LIST if path.endswith("/secrets") else _JSON
+        with self._in_time() as scope:
+            reply = await self._send(scope, "GET", _target(path, query), {"Accept": accept})
+            async with aclosing(reply):
+                scope.deadline = math.inf
+                yield aiter(reply)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For code that takes a reply apart. Something in between may have answered instead."""
+        try:
+            yield
+        except _MISSHAPEN as error:
+            cause = f"the reply is not what Kubernetes sends ({type(error).__name__}: {error})"
+            raise self.failure(NO_ANSWER, cause) from error
+
+    def failure(self, status: int, message: str, retry_after: float = 0.0) -> ApiError:
+        """Count a failed call, and word it for an operator."""
+        self.errors[str(status)] += 1
+        if status in (NO_ANSWER, 401):
+            self._session.invalidate()
+        if status == NO_ANSWER:
+            cause = f"no answer from the API server at {self.cluster.server}: {printable(message)}"
+            return ApiError(status, f"{cause}; check its address, its CA and the network")
+        cause = f"the API server answered {status}: {printable(message)}"
+        if status == 401 or 'User "system:anonymous"' in message:
+            cause += (
+                "; check that there is a token or client certificate, current and for this cluster"
+            )
+        elif status == 403:
+            cause += "; grant that right with a role and a binding (docs/deploy.md)"
+        return ApiError(status, cause, retry_after)
+
+    async def _call(
+        self,
+        method: str,
+        target: str,
+        body: Json | None = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+    ) -> Json:
+        headers = {"Accept": accept, "Content-Type": content_type}
+        content = None if body is None else json.dumps(body).encode()
+        await self.authenticate()
+        with self._in_time() as scope:
+            text = await self._read(await self._send(scope, method, target, headers, content))
+        with self.reading():
+            return {**json.loads(text)}
+
+    async def authenticate(self) -> None:
+        """Outside the call's deadline, since a credential plugin has its own."""
+        try:
+            await self._session.refresh()
+        except SignetError as error:
+            raise ApiError(NO_ANSWER, str(error)) from error
+
+    @contextmanager
+    def _in_time(self) -> Iterator[trio.CancelScope]:
+        try:
+            with trio.CancelScope(relative_deadline=CALL_SECONDS) as scope:
+                yield scope
+        except httpx.TransportError as error:
+            raise self.failure(NO_ANSWER, str(error)) from error
+        if scope.cancelled_caught:
+            raise self.failure(NO_ANSWER, f"nothing came in {CALL_SECONDS} s")
+
+    async def _send(
+        self,
+        scope: trio.CancelScope,
+        method: str,
+        target: str,
+        headers: dict[str, str],
+        content: bytes | None = None,
+    ) -> httpx.AsyncByteStream:
+        """The body of a success, which the caller must close."""
+        if len(target) > MAX_TARGET_LENGTH:
+            raise ApiError(414, "the object's name is too long for a URL")
+        retries = self._retries
+        while True:
+            response = await self._session.send(method, target, headers, content)
+            self.clock.observe(response.headers.get("Date", ""))
+            assert isinstance(response.stream, httpx.AsyncByteStream)
+            if response.is_success:
+                return response.stream
+            message = _message(await self._read(response.stream))
+            error = self.failure(response.status_code, message, _retry_after(response))
+            if not (retries and error.is_transient and "Retry-After" in response.headers):
+                raise error
+            retries -= 1
+            scope.relative_deadline = error.retry_after + CALL_SECONDS
+            await trio.sleep(error.retry_after)
+
+    async def _read(self, reply: httpx.AsyncByteStream) -> bytearray:
+        body, has_turn = bytearray(), False
+        try:
+            async for chunk in reply:
+                body += chunk
+                if len(body) > LARGE_REPLY_BYTES:
+                    with self.reading():
+                        check_size(len(body))
+                    if not has_turn:
+                        # Others decide how large their objects are, so only one is read at a time.
+                        await self._large_reply.acquire()
+                        has_turn = True
+        finally:
+            if has_turn:
+                self._large_reply.release()
+            await reply.aclose()
+        return body
+
+
+def _target(path: str, query: dict[str, str | int]) -> str:
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+def _message(body: bytearray) -> str:
+    """A Status object's message. Flow control and load balancers answer in plain text."""
+    with suppress(*_MISSHAPEN):
+        return str(json.loads(body)["message"])
+    return body.decode(errors="replace").strip()
+
+
+def _retry_after(response: httpx.Response) -> float:
+    seconds = response.headers.get("Retry-After", "")
+    return min(float(seconds), MAX_RETRY_AFTER_SECONDS) if seconds.isdecimal() else 0.0
