@@ -9,10 +9,17 @@ class SignetError(Exception):
 
     exit_status = 1
     retry_after = 0.0  # Seconds that the other side has asked us to wait.
+    is_conflict = False  # Another writer came first, which is normal between replicas.
 
 
 class SettingError(SignetError):
+    """A flag or variable is missing or wrong."""
+
     exit_status = 2
+
+
+class DamagedError(SignetError):
+    """Stored state cannot be read, and no newer Signet wrote it."""
 
 
 @contextmanager

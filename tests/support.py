@@ -5,7 +5,6 @@ import json
 import shutil
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -18,13 +17,10 @@ from lab.site import CSRS, TRUST_DOMAIN
 from signet.agent import service as agent_service
 from signet.agent.settings import Settings as AgentSettings
 from signet.ca.directory import bootstrap
-from signet.ca.keyring import CaFiles
 from signet.issuer import service as issuer_service
-from signet.issuer.runnable import AllowlistSource
-from signet.issuer.signing.review import Rules
+from signet.issuer.config import IssuerConfig
 from signet.kube import cluster
 from signet.kube.client import Api
-from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
 from signet.runtime.address import Address
 
@@ -101,21 +97,35 @@ def admin_api(plane, server=None):
 
 
 def make_issuer(
-    site, *, server=None, clock=None, own_clock=wall.now, allow=("web",), ca_dir=None, **overrides
+    site,
+    *,
+    server=None,
+    clock=None,
+    own_clock=wall.now,
+    allow=("web",),
+    ca_dir=None,
+    allowlist=None,
+    **flags,
 ):
     """`clock` moves the time of the whole cluster; `own_clock`, that of this replica alone."""
     ca_dir = ca_dir or site.ca_dir
-    allowlist = Allowlist.parse(f"{site.namespace}:{account}" for account in allow)
-    settings = {
-        "cluster": cluster_of(site.plane, site.issuer_token, server),
-        "rules": Rules(site.signer_name, TRUST_DOMAIN, 86400),
-        "read_ca": partial(CaFiles.read, ca_dir / "ca.crt", ca_dir / "ca.key"),
-        "allowlist_source": lambda _: AllowlistSource(allowlist),
+    accounts = () if flags.get("synced_policy") else [f"{site.namespace}:{name}" for name in allow]
+    defaults = {
+        "signer_name": site.signer_name,
+        "trust_domain": TRUST_DOMAIN,
+        "max_ttl_seconds": 86400,
+        "ca_certificate": ca_dir / "ca.crt",
+        "ca_private_key": ca_dir / "ca.key",
+        "allow_service_account": tuple(accounts),
         "health_address": ANY_PORT,
         "state_namespace": site.home,
     }
     return issuer_service.Issuer(
-        issuer_service.Settings(**settings | overrides), clock or own_clock, clock
+        IssuerConfig(**defaults | flags),
+        cluster_of(site.plane, site.issuer_token, server),
+        allowlist=allowlist,
+        clock=clock or own_clock,
+        server_clock=clock,
     )
 
 

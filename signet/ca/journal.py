@@ -5,21 +5,20 @@ decides, it is a range between two clocks: a wait starts at its latest end, and 
 the earliest end says so.
 """
 
-import json
 from collections.abc import Collection, Container, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Self
 
 import attrs
-import cattrs
 from cattrs.preconf.json import make_converter
 from cryptography import x509
 
 from signet.ca.keyring import Keyring
-from signet.errors import SignetError
+from signet.errors import DamagedError, SignetError
 from signet.pki import pem
 from signet.pki.authority import SHORT_NAME_LENGTH
+from signet.runtime import versioned_json
 from signet.runtime.clock import TimeRange
 
 FORMAT = 1
@@ -32,10 +31,6 @@ _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzin
 _MAX_SECONDS = 2**32
 
 _json = make_converter(omit_if_default=True)
-
-
-class NewerFormatError(SignetError):
-    pass
 
 
 @attrs.frozen
@@ -90,18 +85,20 @@ class RootJournal:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        try:
-            document = json.loads(text)
-            if document["format"] > FORMAT:
-                raise NewerFormatError("a newer Signet wrote it; upgrade this one")
-            journal = _json.structure(document, cls)
-            journal._check_times()
-        except (cattrs.BaseValidationError, ValueError, TypeError, KeyError, RecursionError):
-            raise SignetError("it is damaged; delete it, and the issuers make a new one") from None
+        remedy = "delete it, and the issuers make a new one"
+        journal = versioned_json.load(
+            text, cls, _json, FORMAT, remedy=remedy, newer="upgrade this one"
+        )
+        if not journal._is_sound():
+            raise DamagedError(f"it is damaged; {remedy}")
         return journal
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT} | _json.unstructure(self), indent=2)
+        return versioned_json.dump(self, _json, FORMAT, indent=2)
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.roots
 
     @cached_property
     def live(self) -> list[Root]:
@@ -292,16 +289,18 @@ class RootJournal:
         in_date = (root for root in new if root.expires > now.earliest)
         return attrs.evolve(self, roots=(*self.roots, *in_date))
 
-    def _check_times(self) -> None:
-        """A bad certificate or a naive time raises here too."""
+    def _is_sound(self) -> bool:
         spans = [self.overlap_seconds, *(root.longest_leaf_seconds for root in self.roots)]
         moments = [at for r in self.roots for at in (r.published, r.signing, r.dropped) if at]
-        if not (
-            all(0 <= seconds <= _MAX_SECONDS for seconds in spans)
-            and all(_EARLIEST <= moment <= _LATEST for moment in moments)
-            and all(root.expires >= _EARLIEST for root in self.live)
-        ):
-            raise ValueError("a time is out of range")
+        try:
+            return (
+                bool(self.roots)
+                and all(0 <= seconds <= _MAX_SECONDS for seconds in spans)
+                and all(at.tzinfo and _EARLIEST <= at <= _LATEST for at in moments)
+                and all(root.expires >= _EARLIEST for root in self.live)
+            )
+        except SignetError:  # A certificate that cannot be read.
+            return False
 
     def _drop(self, roots: list[Root], now: TimeRange) -> Self:
         return self._update(roots, dropped=now.earliest, certificate="")

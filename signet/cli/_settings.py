@@ -1,5 +1,6 @@
 """How a setting is declared, and the settings that several commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,7 +46,9 @@ class _Setting(click.Option):
     """An option whose variable is trimmed, and counts as unset when blank."""
 
     def resolve_envvar_value(self, ctx: click.Context) -> str | None:
-        return _trimmed(super().resolve_envvar_value(ctx) or "") or None
+        # `doctor` gives a container's environment as the context's object.
+        environment = os.environ if ctx.obj is None else ctx.obj
+        return _trimmed(environment.get(str(self.envvar or ""), "")) or None
 
     def value_from_envvar(self, ctx: click.Context) -> Any:
         # Click would split a list at spaces; its parser does the splitting instead.

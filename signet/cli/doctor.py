@@ -1,8 +1,6 @@
 """`signet doctor`."""
 
-import os
 from itertools import starmap
-from typing import Any
 
 import attrs
 import click
@@ -32,9 +30,7 @@ _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.PROBLEM: "red"}
 @_settings.as_json
 def command(namespace: str, kubeconfig: Selection, as_json: bool) -> None:
     """Check an installation, and say how to mend what is wrong. It changes nothing."""
-    found = in_cluster(
-        kubeconfig, lambda api: examine(api, namespace, _settings_of_run, clock.now())
-    )
+    found = in_cluster(kubeconfig, lambda api: examine(api, namespace, run.config_of, clock.now()))
     if isinstance(kubeconfig, NamedContext):
         found = {s: [f.for_context(kubeconfig.name) for f in each] for s, each in found.items()}
     rows = [(subject, finding) for subject, findings in found.items() for finding in findings]
@@ -49,16 +45,3 @@ def _shown(subject: str, finding: Finding) -> str:
     level = click.style(f"{finding.level:8}", fg=_COLOURS[finding.level])
     remedy = f"\n{'':8} $ {finding.remedy}" if finding.remedy else ""
     return f"{level} {subject}: {finding.message}{remedy}"
-
-
-def _settings_of_run(arguments: list[str], environment: dict[str, str]) -> dict[str, Any]:
-    """Read a Deployment as `signet run` would, so that the two cannot disagree."""
-    ours = dict(os.environ)
-    try:
-        os.environ.clear()
-        os.environ.update({n: v for n, v in environment.items() if n.startswith("SIGNET_")})
-        # Resilient, since a value may come from a Secret or the pod: it is then None.
-        return run.command.make_context("run", arguments, resilient_parsing=True).params
-    finally:
-        os.environ.clear()
-        os.environ.update(ours)

@@ -1,24 +1,19 @@
 """`signet run`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from signet.ca.keyring import CaFiles
 from signet.ca.pkcs11.uri import SCHEME, Pkcs11Uri
-from signet.cli import _allowlist, _settings
+from signet.cli import _settings
 from signet.cli._settings import ADDRESS, OPTIONAL_ADDRESS, PATH, Parsed, example, setting
-from signet.errors import SettingError
-from signet.issuer.service import Issuer, Settings
-from signet.issuer.signing.review import Rules
+from signet.issuer.config import IssuerConfig
+from signet.issuer.service import Issuer
 from signet.kube import cluster
 from signet.kube.cluster import Selection
-from signet.kube.pod_request import MIN_POD_LIFETIME_SECONDS
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.runtime import files, lifecycle
-from signet.runtime.address import Address
 
 
 def _key_source(text: str) -> Path | Pkcs11Uri:
@@ -39,7 +34,19 @@ def _key_source(text: str) -> Path | Pkcs11Uri:
     type=_settings.TRUST_DOMAIN,
     required=True,
 )
-@_allowlist.settings
+@setting(
+    "--allow-service-account",
+    "SIGNET_ALLOW_SERVICE_ACCOUNTS",
+    "An account that may have an identity; * is all of a namespace. Repeat it, or use commas.",
+    metavar="NAMESPACE:NAME",
+    multiple=True,
+)
+@setting(
+    "--synced-policy",
+    "SIGNET_SYNCED_POLICY",
+    "Take the allowlist from what `signet policy sync` stores instead.",
+    is_flag=True,
+)
 @setting(
     "--ca-certificate",
     "SIGNET_CA_CERTIFICATE",
@@ -97,38 +104,14 @@ def _key_source(text: str) -> Path | Pkcs11Uri:
 )
 @_settings.state_namespace
 @_settings.kubeconfig
-def command(
-    trust_domain: str,
-    ca_certificate: Path,
-    ca_private_key: Path | Pkcs11Uri,
-    signer_name: str,
-    max_ttl_seconds: int,
-    health_address: Address,
-    metrics_address: Address | None,
-    publish_bundle: str | None,
-    rotation_overlap_seconds: int,
-    pod_certificates: bool,
-    state_namespace: str | None,
-    kubeconfig: Selection,
-    **allowlist: Any,
-) -> None:
+def command(kubeconfig: Selection, state_namespace: str | None, **flags: Any) -> None:
     """Run the issuer: review requests, and sign those that pass."""
-    if pod_certificates and max_ttl_seconds < MIN_POD_LIFETIME_SECONDS:
-        raise SettingError(
-            f"a pod certificate must last {MIN_POD_LIFETIME_SECONDS} s or more;"
-            " raise --max-ttl-seconds, or leave --pod-certificates out"
-        )
-    home = _settings.home_namespace(state_namespace)
-    settings = Settings(
-        rules=Rules(signer_name, trust_domain, max_ttl_seconds),
-        allowlist_source=_allowlist.source(home, **allowlist),
-        read_ca=partial(CaFiles.read, ca_certificate, ca_private_key),
-        health_address=health_address,
-        metrics_address=metrics_address,
-        state_namespace=home,
-        publish_bundle=publish_bundle,
-        rotation_overlap_seconds=rotation_overlap_seconds,
-        pod_certificates=pod_certificates,
-        cluster=cluster.find(kubeconfig),
-    )
-    lifecycle.run_until_stopped(Issuer(settings).run)
+    config = IssuerConfig(state_namespace=_settings.home_namespace(state_namespace), **flags)
+    lifecycle.run_until_stopped(Issuer(config, cluster.find(kubeconfig)).run)
+
+
+def config_of(arguments: list[str], environment: dict[str, str], namespace: str) -> IssuerConfig:
+    """What `run` would make of a container's settings. One that cannot be read is None."""
+    flags = command.make_context("run", arguments, obj=environment, resilient_parsing=True).params
+    del flags["kubeconfig"]
+    return IssuerConfig(state_namespace=flags.pop("state_namespace") or namespace, **flags)

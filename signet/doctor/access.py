@@ -7,6 +7,7 @@ from signet.agent.requester import AGENT_PERMISSIONS
 from signet.doctor.finding import Finding, ok, problem, warning
 from signet.doctor.installation import APPLY, Installation
 from signet.errors import some
+from signet.issuer.permissions import RequiredPermissions
 from signet.kube.listing import list_all
 from signet.kube.pod_request import POD_REQUESTS
 from signet.kube.rbac import is_granted
@@ -16,14 +17,18 @@ from signet.runtime.tasks import map_concurrently
 
 
 async def issuer_rights(site: Installation) -> list[Finding]:
-    missing = await site.missing(site.api, site.account.username)
+    missing = await RequiredPermissions(site.config).missing(site.api, site.account.username)
     findings = []
     if verbs := [right.verb for right in missing if right.resource == SIGNERS]:
-        cause = f"the issuer's role lacks {some(verbs)} for its signer name, {site.signer_name}"
+        cause = (
+            f"the issuer's role lacks {some(verbs)} for its signer name, {site.config.signer_name}"
+        )
         findings.append(problem(cause, APPLY))
     if others := [str(right) for right in missing if right.resource != SIGNERS]:
         findings.append(problem(f"the issuer lacks {some(others)}", APPLY))
-    return findings or [ok(f"the issuer has the rights that it needs for {site.signer_name}")]
+    return findings or [
+        ok(f"the issuer has the rights that it needs for {site.config.signer_name}")
+    ]
 
 
 async def accounts(site: Installation) -> list[Finding]:
@@ -50,7 +55,7 @@ async def accounts(site: Installation) -> list[Finding]:
     ]
     # Without the rights, an account can still use pod certificates; and of a whole namespace,
     # some want no identity.
-    named = set() if site.pod_certificates else site.allowlist.accounts.intersection(unable)
+    named = set() if site.config.pod_certificates else site.allowlist.accounts.intersection(unable)
     findings += [
         problem(
             f"{account} is allowed, but its agent cannot create and get CSRs",
@@ -66,7 +71,7 @@ async def accounts(site: Installation) -> list[Finding]:
 
 async def pod_requesters(site: Installation) -> list[Finding]:
     """The API server checks a pod request against the pod only when a node makes it."""
-    if not site.pod_certificates:
+    if not site.config.pod_certificates:
         return []
     granting = set()
     for plural in ("clusterroles", "roles"):

@@ -22,12 +22,12 @@ MOST_NAMED = 20  # Causes that each get a finding of their own.
 
 async def copies(site: Installation, journal: RootJournal) -> list[Finding]:
     findings: list[Finding] = []
-    if site.publish_bundle:
-        kind = kinds.config_maps(site.publish_bundle, site.state_namespace)
+    if site.config.publish_bundle:
+        kind = kinds.config_maps(site.config.publish_bundle, site.config.state_namespace)
         findings += _findings(site, await _index(site, journal, kind))
-    if site.pod_certificates:
+    if site.config.pod_certificates:
         if served := await first_served(site.api, kinds.TRUST_BUNDLES):
-            kind = kinds.trust_bundle(served, site.signer_name, site.state_namespace)
+            kind = kinds.trust_bundle(served, site.config.signer_name, site.config.state_namespace)
             findings += _findings(site, await _index(site, journal, kind))
         else:
             findings.append(not_served(kinds.TRUST_BUNDLES[0]))

@@ -10,7 +10,7 @@ from signet.pki.bundle import BUNDLE_NAME
 
 
 async def hosts(site: Installation) -> list[Finding]:
-    if site.publish_bundle != BUNDLE_NAME or not site.allowlist:
+    if site.config.publish_bundle != BUNDLE_NAME or not site.allowlist:
         return []  # No host can be enrolled.
     try:
         tokens = await enrolled(site.api)
@@ -24,7 +24,9 @@ async def hosts(site: Installation) -> list[Finding]:
     if not ours:
         return []
     findings = []
-    for account, missing in (await missing_access(site.api, ours, site.state_namespace)).items():
+    for account, missing in (
+        await missing_access(site.api, ours, site.config.state_namespace)
+    ).items():
         names = some([token.name for token in ours if token.account == account])
         level = problem if missing.is_failing else warning
         findings.append(level(f"{names} ({account}) {missing.consequence}", missing.remedy))

@@ -1,40 +1,42 @@
 """An issuer's settings, as its Deployment has them. Secrets are never read."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
 import attrs
 
 from signet.doctor.finding import Fault
 from signet.errors import SettingError
-from signet.issuer.permissions import RequiredPermissions
+from signet.issuer.config import IssuerConfig
 from signet.kube.client import Api
 from signet.kube.resources import CONFIG_MAPS, Json, Resource
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
-from signet.policy.state import State, read_state, record_in
+from signet.policy.state import State, read_state
 
 NAME = "signet"
 APPLY = "kubectl apply -k kustomize/base"
 RESTORE = "kubectl apply -k kustomize  # with the newest backup in kustomize/ca"
 ROTATE = "signet rotate --ca-dir kustomize/ca && kubectl apply -k kustomize"
 
-# From a container's arguments and environment to the values of the settings of `signet run`.
-SettingsParser = Callable[[list[str], dict[str, str]], Mapping[str, Any]]
+# From a container's arguments, its environment and its namespace to the settings of `signet run`.
+SettingsParser = Callable[[list[str], dict[str, str], str], IssuerConfig]
 
 
 @attrs.frozen(kw_only=True)
-class Installation(RequiredPermissions):
+class Installation:
+    """What `doctor` knows of one issuer, and hands to each check."""
+
     api: Api
     now: datetime
     namespace: str
     deployment: Json
     container: str
+    config: IssuerConfig
     policy: State | None
     allowlist: Allowlist | None
-    max_ttl: timedelta
     faults: dict[str, list[Fault]] = attrs.field(factory=dict)  # By pod, once its log is read.
 
     @classmethod
@@ -49,32 +51,28 @@ class Installation(RequiredPermissions):
         words = [*container.get("command", ()), *container.get("args", ())]
         arguments = words[words.index("run") + 1 :] if "run" in words else []
         environment = await _environment(api, namespace, container)
-        settings = parse([_expanded(word, environment) for word in arguments], environment)
-        if not settings["signer_name"]:
+        config = parse([_expanded(word, environment) for word in arguments], environment, namespace)
+        if not config.signer_name:
             raise SettingError("its signer name is not valid")
 
-        state_namespace = settings["state_namespace"] or namespace
-        policy, allowlist = None, None
-        if settings["policy_url"]:
-            policy = await read_state(api, state_namespace)
+        policy, allowlist = None, config.static_allowlist(namespace)
+        if config.synced_policy:
+            policy = await read_state(api, config.state_namespace)
             allowlist = policy.accepted.allowlist() if policy and policy.accepted else None
-        elif settings["allow_service_account"]:
-            allowlist = Allowlist.parse(settings["allow_service_account"])
         return cls(
             api=api,
             now=now,
             namespace=namespace,
             deployment=deployment,
             container=container["name"],
-            signer_name=settings["signer_name"],
-            state_namespace=state_namespace,
-            publish_bundle=settings["publish_bundle"],
-            pod_certificates=settings["pod_certificates"],
-            policy_record=record_in(api, state_namespace) if settings["policy_url"] else None,
+            config=config,
             policy=policy,
             allowlist=allowlist,
-            max_ttl=timedelta(seconds=settings["max_ttl_seconds"] or 0),
         )
+
+    @property
+    def max_ttl(self) -> timedelta:
+        return timedelta(seconds=self.config.max_ttl_seconds or 0)
 
     @property
     def account(self) -> Account:

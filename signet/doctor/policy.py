@@ -8,10 +8,10 @@ from signet.runtime import clock
 
 
 async def policy(site: Installation) -> list[Finding]:
-    if not site.policy_record:
+    if not site.config.synced_policy:
         return []
     state = site.policy or NOTHING_YET
-    status = f"signet policy status --state-namespace {site.state_namespace}"
+    status = f"signet policy status --state-namespace {site.config.state_namespace}"
     findings = [problem(cause, status) for cause in _why_not_current(state)]
     if not state.accepted:
         remedy = status if site.policy else site.logs

@@ -33,7 +33,7 @@ class _Refused(NamedTuple):
 
 async def requests(site: Installation) -> list[Finding]:
     findings = await _survey(site, SIGNING_REQUESTS)
-    if site.pod_certificates:
+    if site.config.pod_certificates:
         if served := await first_served(site.api, POD_REQUESTS):
             findings += await _survey(site, served)
         else:
@@ -58,7 +58,9 @@ async def _survey(site: Installation, resource: Resource) -> list[Finding]:
             case = _Refused(age, username, metadata.get("namespace"), name, message)
             refused[verdict.get("reason", "no reason")].append(case)
 
-    await list_each(site.api, resource, take, fieldSelector=f"spec.signerName={site.signer_name}")
+    await list_each(
+        site.api, resource, take, fieldSelector=f"spec.signerName={site.config.signer_name}"
+    )
     held = timedelta(
         seconds=0 if resource == SIGNING_REQUESTS else pod_certificate.ALLOWLIST_GRACE_SECONDS
     )

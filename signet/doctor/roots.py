@@ -17,9 +17,9 @@ from signet.runtime.clock import timestamp
 
 
 async def roots(site: Installation) -> list[Finding]:
-    if not site.publishes:
+    if not site.config.publishes:
         return await _from_hand_made_bundle(site)
-    record = journal_record(site.api, site.state_namespace)
+    record = journal_record(site.api, site.config.state_namespace)
     stored = await record.read()
     with about(record):
         journal = RootJournal.from_json(stored.text) if stored else RootJournal()

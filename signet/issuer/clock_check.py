@@ -38,7 +38,7 @@ class ClockCheck(Runnable):
         local = self._local()
         return min(local, self._server() or local)
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         if self.now():
             return None
         if not (server := self._server()):
@@ -54,7 +54,7 @@ class ClockCheck(Runnable):
             while not self.now():
                 with suppress(ApiError):  # A refusal has a date too.
                     await self._api.get("/version")
-                if problem := self.problem():
+                if problem := self.not_ready_reason():
                     if self._server():
                         error_log.report(problem, kind="skew")
                     await trio.sleep(RECHECK_SECONDS)

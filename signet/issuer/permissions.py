@@ -1,9 +1,10 @@
-"""The rights that the issuer needs. It checks them, so that a wrong role shows at once."""
+"""The permissions that the issuer needs. It checks them, so that a wrong role shows at once."""
 
 import attrs
 import trio
 
 from signet.errors import SignetError
+from signet.issuer.config import IssuerConfig
 from signet.issuer.runnable import Runnable
 from signet.issuer.trust import kinds
 from signet.issuer.trust.shared import journal_record
@@ -12,48 +13,42 @@ from signet.kube.discovery import first_served
 from signet.kube.pod_request import POD_REQUESTS
 from signet.kube.rbac import Permission, is_granted
 from signet.kube.resources import NAMESPACES, SIGNERS, SIGNING_REQUESTS, Resource
-from signet.kube.store import ConfigMapStore
+from signet.policy.state import record_in
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, retry_forever
 
 RECHECK_SECONDS = 300
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class RequiredPermissions:
-    """What an issuer is set to do, as far as that takes rights."""
+    """What an issuer with these settings must be allowed to do."""
 
-    signer_name: str
-    state_namespace: str
-    policy_record: ConfigMapStore | None  # Kept only for a policy from Git.
-    publish_bundle: str | None
-    pod_certificates: bool
-
-    @property
-    def publishes(self) -> bool:
-        return bool(self.publish_bundle or self.pod_certificates)
+    config: IssuerConfig
 
     async def missing(self, api: Api, account: str | None = None) -> list[Permission]:
         """Our own, or those of the service account that has this username."""
         needed = dict.fromkeys(await self._needed(api))
-        return [right for right in needed if not await is_granted(api, right, account)]
+        return [each for each in needed if not await is_granted(api, each, account)]
 
     async def _needed(self, api: Api) -> list[Permission]:
-        signer, home = self.signer_name, self.state_namespace
-        rights = _to_follow(SIGNING_REQUESTS, "approval", "status")
-        rights += [Permission("approve", SIGNERS, signer), Permission("sign", SIGNERS, signer)]
-        if self.policy_record:
-            rights += self.policy_record.rights
-        if self.publishes:
-            rights += journal_record(api, home).rights
-        if self.publish_bundle:
-            rights += _to_follow(NAMESPACES) + kinds.config_maps(self.publish_bundle, home).rights
-        if self.pod_certificates and (requests := await first_served(api, POD_REQUESTS)):
-            rights += _to_follow(requests, "status")
-        if self.pod_certificates and (bundles := await first_served(api, kinds.TRUST_BUNDLES)):
-            rights += kinds.trust_bundle(bundles, signer, home).rights
-        return rights
+        config = self.config
+        signer, home = config.signer_name, config.state_namespace
+        needed = _to_follow(SIGNING_REQUESTS, "approval", "status")
+        needed += [Permission("approve", SIGNERS, signer), Permission("sign", SIGNERS, signer)]
+        if config.synced_policy:
+            needed += [p for p in record_in(api, home).permissions if p.verb in ("list", "watch")]
+        if config.publishes:
+            needed += journal_record(api, home).permissions
+        if config.publish_bundle:
+            needed += _to_follow(NAMESPACES)
+            needed += kinds.config_maps(config.publish_bundle, home).permissions
+        if config.pod_certificates and (requests := await first_served(api, POD_REQUESTS)):
+            needed += _to_follow(requests, "status")
+        if config.pod_certificates and (bundles := await first_served(api, kinds.TRUST_BUNDLES)):
+            needed += kinds.trust_bundle(bundles, signer, home).permissions
+        return needed
 
 
 def _to_follow(resource: Resource, *subresources: str) -> list[Permission]:
@@ -63,28 +58,33 @@ def _to_follow(resource: Resource, *subresources: str) -> list[Permission]:
 
 
 class PermissionCheck(Runnable):
-    def __init__(self, api: Api, remit: RequiredPermissions) -> None:
+    """Keeps the issuer unready while its role lacks something, and names that."""
+
+    def __init__(self, api: Api, required: RequiredPermissions) -> None:
         self._api = api
-        self._remit = remit
+        self._required = required
         self._problem: str | None = "rights not yet checked"
-        self._doubt = Wakeup()
+        self._recheck = Wakeup()
+        self._spacing = Backoff()
 
-    def invalidate(self) -> None:
-        """A write was refused, or the cluster serves another API: check again."""
-        self._doubt.wake()
+    def recheck(self) -> None:
+        """A write was refused, or the cluster serves another API."""
+        self._recheck.wake()
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         return self._problem
 
     async def run(self) -> None:
-        backoff, error_log = Backoff(), ThrottledErrorLog("rights check failed")
+        errors = ThrottledErrorLog("rights check failed")
         while True:
-            await error_log.outlast(self._check)
-            await trio.sleep(backoff.next())  # A write that is always refused must not spin us.
-            await self._doubt.wait(RECHECK_SECONDS)
+            await retry_forever(self._check, errors)
+            await trio.sleep(
+                self._spacing.next()
+            )  # A write that is always refused must not spin us.
+            await self._recheck.wait(RECHECK_SECONDS)
 
     async def _check(self) -> None:
-        if missing := ", ".join(map(str, await self._remit.missing(self._api))):
+        if missing := ", ".join(map(str, await self._required.missing(self._api))):
             self._problem = f"the issuer lacks {missing}; add that to its role (docs/deploy.md)"
             raise SignetError(self._problem)
         self._problem = None

@@ -1,21 +1,20 @@
-"""The shape of each of the issuer's tasks."""
+"""What each of the issuer's tasks offers: `run`, its readiness and its metrics."""
 
 from collections.abc import Iterable
 
 from prometheus_client.core import Metric
 
-from signet.kube.store import ConfigMapStore
 from signet.policy.allowlist import Allowlist
 from signet.runtime.changes import Observable
 
 
 class Runnable:
-    """The issuer runs all its duties side by side, and is ready when none has a problem."""
+    """The issuer runs all of these side by side, and is ready when each of them is."""
 
     async def run(self) -> None:
         pass
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         return None
 
     def metrics(self) -> Iterable[Metric]:
@@ -25,6 +24,5 @@ class Runnable:
 class AllowlistSource(Runnable):
     """Keeps the allowlist current. While there is none, requests stay pending."""
 
-    def __init__(self, allowlist: Allowlist | None, record: ConfigMapStore | None = None) -> None:
-        self.record = record
+    def __init__(self, allowlist: Allowlist | None) -> None:
         self.current = Observable(allowlist)

@@ -1,4 +1,4 @@
-"""A duty for an API that a cluster may lack, gain, or move to a new version."""
+"""A task for an API that a cluster may lack, gain, or move to a new version."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,7 @@ from signet.kube.discovery import first_served
 from signet.kube.resources import Resource
 from signet.runtime import log
 from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import retry_forever
 
 D = TypeVar("D", bound=Runnable)
 
@@ -19,6 +20,8 @@ LOOK_SECONDS = 20
 
 
 class WhenServed(Runnable, Generic[D]):
+    """Runs what `make` returns for the first of `versions` that is served, and follows changes."""
+
     def __init__(
         self,
         api: Api,
@@ -33,10 +36,10 @@ class WhenServed(Runnable, Generic[D]):
         self._make = make
         self._on_change = on_change
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         if not self.is_known:
             return f"still looking for {self._versions[0].plural}"
-        return self.runnable.problem() if self.runnable else None
+        return self.runnable.not_ready_reason() if self.runnable else None
 
     async def run(self) -> None:
         resource = await self._discover()
@@ -57,4 +60,4 @@ class WhenServed(Runnable, Generic[D]):
 
     async def _discover(self) -> Resource | None:
         look = partial(first_served, self._api, self._versions)
-        return await ThrottledErrorLog("discovery failed").outlast(look)
+        return await retry_forever(look, ThrottledErrorLog("discovery failed"))

@@ -38,13 +38,14 @@ class ApiError(SignetError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.is_conflict = status == 409
 
     @property
     def is_transient(self) -> bool:
         return self.status in (NO_ANSWER, 408, 429) or self.status >= 500
 
     @property
-    def is_conflict(self) -> bool:
+    def is_stale(self) -> bool:
         """The object changed, or went, after we read it."""
         return self.status in (404, 409)
 

@@ -145,7 +145,7 @@ class Controller:
         self, key: str, progress: _Progress, error: SignetError
     ) -> tuple[Requeue, float]:
         backoff = progress.backoff = progress.backoff or self._reconciler.new_backoff()
-        if isinstance(error, ApiError) and error.is_conflict:
+        if isinstance(error, ApiError) and error.is_stale:
             # The watch will bring the newer version, unless it has gone silent.
             return Requeue(backoff.next(at_least=1)), 0
         self._reconciler.report(key, error)

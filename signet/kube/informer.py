@@ -57,7 +57,7 @@ class Informer(Generic[T]):
         self._down_since: float | None = None
         self._error_log = ThrottledErrorLog("watch failed", resource=resource.plural)
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         if self._up_since is not None or not _has_lasted(self._down_since, GRACE_SECONDS):
             return None
         return f"not watching {self.resource.plural}: {self._error_log.cause or 'still listing'}"

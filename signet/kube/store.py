@@ -12,12 +12,16 @@ from signet.kube.resources import CONFIG_MAPS, MANAGED_BY, Json
 
 @attrs.frozen
 class Versioned:
+    """A stored text, and the resourceVersion that a write to replace it must name."""
+
     text: str
     version: str
 
 
 @attrs.frozen
 class ConfigMapStore:
+    """Reads one key of one ConfigMap, and writes it conditionally."""
+
     api: Api
     namespace: str
     name: str
@@ -27,15 +31,15 @@ class ConfigMapStore:
         return f"ConfigMap {self.namespace}/{self.name}"
 
     @property
-    def rights(self) -> list[Permission]:
+    def permissions(self) -> list[Permission]:
         maps = CONFIG_MAPS.within(self.namespace)
         return [
             Permission(verb, maps, self.name)
             for verb in ("get", "list", "watch", "create", "patch")
         ]
 
-    def watch(self, on_change: Callable[[], None]) -> Informer[Versioned]:
-        """Tells when to `read` again."""
+    def informer(self, on_change: Callable[[], None]) -> Informer[Versioned]:
+        """Its one item, if the ConfigMap exists, may lag behind `read`."""
         maps, selector = CONFIG_MAPS.within(self.namespace), f"metadata.name={self.name}"
         return Informer(self.api, maps, selector, self.parse, lambda _: on_change(), on_change)
 
@@ -46,7 +50,7 @@ class ConfigMapStore:
             return None if item is None else self.parse(item)
 
     async def write(self, text: str, replacing: Versioned | None) -> None:
-        """Fails with a lost race unless the record is still as it was read."""
+        """Fails with a conflict unless the ConfigMap is still as it was read."""
         content: Json = {"metadata": {"labels": {MANAGED_BY: "signet"}}, "data": {self.key: text}}
         if replacing:
             # A key cannot be in both maps.

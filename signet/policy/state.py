@@ -1,20 +1,19 @@
 """What issuers remember of the policy, in the ConfigMap signet-policy-state."""
 
 import functools
-import json
 from datetime import UTC, datetime
 from typing import Self
 
 import attrs
-from cattrs import BaseValidationError
 from cattrs.preconf.json import make_converter
 
-from signet.errors import SignetError, about
+from signet.errors import about
 from signet.kube.client import Api
 from signet.kube.store import ConfigMapStore
 from signet.policy.allowlist import Allowlist
 from signet.policy_sync.selection import Revision
 from signet.policy_sync.source import Mode, commit_id
+from signet.runtime import versioned_json
 
 # It goes up only with a change that an older Signet would misread. A record without it is 1.
 FORMAT = 1
@@ -27,10 +26,6 @@ _JSON = make_converter()
 _JSON.register_structure_hook(
     datetime, lambda text, _: datetime.fromisoformat(text).astimezone(UTC)
 )
-
-
-class DamagedError(SignetError):
-    """The record cannot be read, and no newer Signet wrote it, so it may be overwritten."""
 
 
 @functools.lru_cache(maxsize=1)  # The record is read often, and seldom changes.
@@ -86,22 +81,26 @@ class State:
     ignored_tags: dict[str, str] = attrs.field(factory=dict)
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        try:
-            document = {"format": 1, **json.loads(text or '{"floor": null}')}
-            if document["format"] > FORMAT:
-                raise SignetError(
-                    "a newer Signet wrote it; upgrade this one, or set --policy-baseline to the"
-                    " current release and then delete the ConfigMap"
-                )
-            return _JSON.structure(document, cls)
-        except (BaseValidationError, ValueError, TypeError, RecursionError):
-            raise DamagedError(
-                "it is damaged; name the current revision with `signet policy reset --to COMMIT`"
-            ) from None
+    def from_json(cls, text: str) -> Self:
+        return versioned_json.load(
+            text or '{"floor": null}',
+            cls,
+            _JSON,
+            FORMAT,
+            remedy="name the current revision with `signet policy reset --to COMMIT`",
+            newer="upgrade this one, or set --policy-baseline to the current release and then"
+            " delete the ConfigMap",
+        )
 
-    def dump(self) -> str:
-        return json.dumps({"format": FORMAT} | _JSON.unstructure(self))
+    def to_json(self) -> str:
+        return versioned_json.dump(self, _JSON, FORMAT)
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.floor
+
+    def merge(self, known: Self) -> Self:
+        return known if self.is_behind(known) else self
 
     def findings(self) -> dict[str, object]:
         """What replicas can disagree on, without the details that vary from one try to the next."""
@@ -144,4 +143,4 @@ async def read_state(api: Api, namespace: str) -> State | None:
     record = record_in(api, namespace)
     stored = await record.read()
     with about(record):
-        return State.parse(stored.text) if stored else None
+        return State.from_json(stored.text) if stored else None

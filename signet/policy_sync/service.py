@@ -29,7 +29,7 @@ from signet.policy_sync.syncer import PolicySyncer
 from signet.runtime import clock, files, log
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, retry_forever
 
 # The record may come from a backup. So at start it is used only once Git has answered, or has
 # failed this many times, or has been silent for this long.
@@ -43,7 +43,8 @@ class GitPolicy(AllowlistSource):
     def __init__(
         self, api: Api, source: Source, state_namespace: str, now: clock.Clock = clock.now
     ) -> None:
-        super().__init__(None, record := record_in(api, state_namespace))
+        super().__init__(None)
+        record = record_in(api, state_namespace)
         self._api = api
         self._now = now
         self._source = source
@@ -71,11 +72,11 @@ class GitPolicy(AllowlistSource):
             remote.prepare(self._source, runner)
             await follower.signers.refresh()
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._ledger.record.watch(self._record_changed.wake).run)
+                nursery.start_soon(self._ledger.record.informer(self._record_changed.wake).run)
                 nursery.start_soon(self._follow_record, follower)
                 nursery.start_soon(self._follow_git, follower)
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         if self.current.value:
             return None
         causes = (self._objection.cause, self._failure.cause or self._refusal.cause)
@@ -100,13 +101,13 @@ class GitPolicy(AllowlistSource):
             await self._ledger.sync()
             await self._adopt(follower)
 
-        await error_log.outlast(self._ledger.sync)
+        await retry_forever(self._ledger.sync, error_log)
         with trio.move_on_after(FIRST_FETCH_SECONDS):
             await self._git_was_asked.wait()
         self._git_was_asked.set()
         while True:
             resets = self._ledger.state.resets
-            await error_log.outlast(follow)
+            await retry_forever(follow, error_log)
             if self._ledger.state.resets != resets:
                 self._pass_due.wake()
             seconds = min(self._source.interval_seconds, self._ledger.restore_in_seconds)
@@ -121,7 +122,7 @@ class GitPolicy(AllowlistSource):
                 self._failure.clear()
             except ApiError as error:
                 is_done = False
-                if not error.is_conflict:
+                if not error.is_stale:
                     self._failure.report(error)
             except SignetError as error:
                 is_done = False

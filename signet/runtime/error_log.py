@@ -1,16 +1,8 @@
-"""Faults that may last: telling of them without flooding the log, and waiting them out."""
+"""Logging a fault that may last, without flooding the log."""
 
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
-import trio
-
-from signet.errors import SignetError
 from signet.runtime import log
-from signet.runtime.retry import Backoff
-
-T = TypeVar("T")
 
 REMINDER_SECONDS = 60
 
@@ -41,16 +33,3 @@ class ThrottledErrorLog:
         if self.cause is not None:
             self.cause = None
             log.info("recovered", after=self._event, **self._fields)
-
-    async def outlast(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Try until it succeeds, with ever longer pauses."""
-        backoff = Backoff()
-        while True:
-            try:
-                result = await attempt()
-            except SignetError as error:
-                self.report(error)
-                await trio.sleep(backoff.next(error.retry_after))
-            else:
-                self.clear()
-                return result

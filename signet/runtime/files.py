@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from signet.errors import SettingError, SignetError, about
 
@@ -42,6 +42,21 @@ def parse(path: Path, parser: Callable[[bytes], T]) -> T:
     content = read(path)
     with about(path):
         return parser(content)
+
+
+class ChangeDetector(Generic[T]):
+    """For a file that is read again and again, and whose last good content stays in force."""
+
+    def __init__(self, read: Callable[[], T]) -> None:
+        self._read = read
+        self._good: T | None = None
+
+    @contextmanager
+    def changed(self) -> Iterator[T | None]:
+        """Gives new content, or None. It counts as good only if the block does not raise."""
+        content = self._read()
+        yield None if content == self._good else content
+        self._good = content
 
 
 def path_from(text: str) -> Path:

@@ -127,7 +127,7 @@ async def test_greater_skew_keeps_the_current_files_and_shows_both_times(site, l
 
 async def test_a_denied_agent_backs_off_and_succeeds_once_allowed(site, log):
     source = AllowlistSource(Allowlist.parse([f"{site.namespace}:db"]))
-    async with issuer_of(site, allowlist_source=lambda _: source), agent_of(site) as agent:
+    async with issuer_of(site, allowlist=source), agent_of(site) as agent:
         error = (await log.wait_for("renewal failed"))["error"]
         assert agent.problems() == ["no credential yet"]
         assert metrics_of(agent)["signet_renewal_overdue_seconds"] > 0

@@ -18,7 +18,8 @@ from lab.site import fetch
 from signet.ca import rotation
 from signet.ca.directory import bootstrap
 from signet.ca.keyring import CaFiles, Keyring
-from signet.ca.pkcs11 import key
+from signet.ca.pkcs11 import sessions
+from signet.ca.pkcs11.key import HsmKey
 from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.errors import SignetError
 from signet.issuer.signing import signer
@@ -55,7 +56,7 @@ def authorities(directory, key_source=None):
 
 
 def in_session(uri, action):
-    return key.in_session(Pkcs11Uri.parse(uri).token, action)
+    return sessions.in_session(Pkcs11Uri.parse(uri).token, action)
 
 
 def private_keys(session):
@@ -81,7 +82,7 @@ def test_bootstrap_and_rotate_make_keys_that_cannot_leave(signet, uri, tmp_path)
 def test_a_rotation_can_move_the_ca_into_a_token(signet, uri, tmp_path):
     signet("bootstrap", "--output-dir", tmp_path)
     signet("rotate", "--ca-dir", tmp_path, "--pkcs11", uri)
-    assert [isinstance(a.key, key.HsmKey) for a in authorities(tmp_path)] == [False, True]
+    assert [isinstance(a.key, HsmKey) for a in authorities(tmp_path)] == [False, True]
 
 
 async def test_issuance_and_rotation(site, log):
@@ -127,7 +128,7 @@ async def test_a_token_that_hangs_stalls_nothing_else(site, uri, monkeypatch):
 def test_a_wrong_signature_is_never_used(site, uri):
     key = site.authority.key
     key.sign(b"first")
-    key.HsmKey.create(key.uri.token, "other")
+    HsmKey.create(key.uri.token, "other")
     key._handle = in_session(uri, lambda s: next(k for k in private_keys(s) if k.label == "other"))
     key.public_key().verify(key.sign(b"second"), b"second")
     in_session(uri, lambda session: [stored.destroy() for stored in private_keys(session)])
@@ -139,13 +140,13 @@ def test_a_refused_pin_is_not_tried_again(uri, tmp_path, monkeypatch):
     address = Pkcs11Uri.parse(uri).token
     address.pin_file.write_text("wrong-pin")
     with pytest.raises(SignetError, match="refused the PIN"):
-        key.HsmKey.create(address)
+        HsmKey.create(address)
     with monkeypatch.context() as patch:
         patch.setattr(pkcs11, "lib", pytest.fail)
         with pytest.raises(SignetError, match="refused the PIN"):
-            key.HsmKey.create(address)
+            HsmKey.create(address)
     address.pin_file.write_text(f"\ufeff{softhsm.PIN}\r\n")
-    assert key.HsmKey.create(address).sign(b"text")
+    assert HsmKey.create(address).sign(b"text")
 
 
 @pytest.mark.parametrize(
@@ -169,9 +170,9 @@ def test_two_tokens_and_two_names_for_one_do_not_disturb_each_other(uri):
     options = ["--free", "--label=second", f"--pin={softhsm.PIN}", "--so-pin=so-pin"]
     subprocess.run(["softhsm2-util", "--init-token", *options], check=True)
     spellings = [uri, uri.replace("=signet", "=second"), uri.replace("?", ";model=SoftHSM%20v2?")]
-    keys = [key.HsmKey.create(Pkcs11Uri.parse(each).token) for each in spellings]
-    for key in keys * 2:
-        key.public_key().verify(key.sign(b"text"), b"text")
+    keys = [HsmKey.create(Pkcs11Uri.parse(each).token) for each in spellings]
+    for each in keys * 2:
+        each.public_key().verify(each.sign(b"text"), b"text")
 
 
 async def test_a_wrong_pin_at_start_leaves_the_issuer_up_until_it_is_mended(site, uri):
@@ -188,15 +189,15 @@ async def test_a_wrong_pin_at_start_leaves_the_issuer_up_until_it_is_mended(site
 
 
 async def test_waiting_for_a_turn_is_not_the_tokens_fault(site, monkeypatch):
-    real_sign = key.HsmKey.sign
+    real_sign = HsmKey.sign
     monkeypatch.setattr(signer, "HSM_SECONDS", 0.4)
-    monkeypatch.setattr(key.HsmKey, "sign", lambda *given: time.sleep(0.03) or real_sign(*given))
+    monkeypatch.setattr(HsmKey, "sign", lambda *given: time.sleep(0.03) or real_sign(*given))
     slow = signer.Signer(Observable(site.authority), now)
     approved = Approved(site.identity(), site.authority.key.public_key(), timedelta(hours=1))
     async with trio.open_nursery() as nursery:
         for _ in range(16):
             nursery.start_soon(slow.sign, approved, timedelta(0))
-    assert slow.problem() is None
+    assert slow.not_ready_reason() is None
 
 
 async def test_those_behind_a_call_that_fails_do_not_each_wait_in_turn(site, uri):

@@ -163,7 +163,7 @@ async def test_an_answer_leaves_the_rest_of_the_request_as_it_was(site):
 async def test_requests_wait_until_there_is_an_allowlist(site):
     source = AllowlistSource(None)
     name = submit(site)
-    async with issuer_of(site, allowlist_source=lambda _: source):
+    async with issuer_of(site, allowlist=source):
         await trio.sleep(0.05)
         assert status_of(site, name) == {}
         source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
@@ -173,7 +173,7 @@ async def test_requests_wait_until_there_is_an_allowlist(site):
 async def test_a_peers_grace_runs_from_its_approval_however_old_the_request(site, monkeypatch):
     monkeypatch.setattr("signet.issuer.signing.csr.PEER_GRACE_SECONDS", grace := 0.2)
     source, name = AllowlistSource(None), submit(site)
-    async with issuer_of(site, allowlist_source=lambda _: source):
+    async with issuer_of(site, allowlist=source):
         await trio.sleep(grace)
         approved_at = trio.current_time()
         approve_by_hand(site, name)

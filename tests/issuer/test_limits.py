@@ -48,7 +48,7 @@ async def test_what_is_kept_of_a_waiting_request_is_small(site, tidy):
         name = f"{site.namespace}-{number}" + "n" * (400_000 * (number % 2))
         submit_with(site, "stranger", name, annotations={"a": "x" * 250_000})
     source = AllowlistSource(None)
-    async with issuer_of(site, allowlist_source=lambda _: source, ready=False) as issuer:
+    async with issuer_of(site, allowlist=source, ready=False) as issuer:
         tracemalloc.start()
         await until(lambda: not issuer.problems())
         gc.collect()

@@ -14,11 +14,9 @@ from hypothesis import strategies as st
 
 from lab.fault_proxy import FORWARD, reply
 from lab.pod_requests import pod_request, pod_requests_path
-from lab.site import TRUST_DOMAIN
 from signet.ca import rotation
 from signet.issuer.runnable import AllowlistSource
 from signet.issuer.signing import pod_certificate
-from signet.issuer.signing.review import Rules
 from signet.pki import pem
 from signet.pki.authority import is_signed_by
 from signet.policy.allowlist import Allowlist
@@ -57,7 +55,7 @@ def trust_bundle(site):
 
 @pytest.mark.parametrize(("asked", "granted"), [(3600, 3600), (7862400, 7200)])
 async def test_a_pod_gets_the_lower_of_its_lifetime_and_ours(site, log, asked, granted):
-    async with issuer_for_pods(site, rules=Rules(site.signer_name, TRUST_DOMAIN, 7200)) as issuer:
+    async with issuer_for_pods(site, max_ttl_seconds=7200) as issuer:
         status = await until(ask(site, maxExpirationSeconds=asked))
         line = await log.wait_for("issued")
         assert metrics_of(issuer)['signet_queue_depth{resource="podcertificaterequests"}'] <= 1
@@ -107,7 +105,7 @@ async def test_other_keys_are_denied_with_the_remedy(site, fields):
 async def test_an_account_off_the_allowlist_waits_before_it_is_denied(site, log, monkeypatch):
     monkeypatch.setattr(pod_certificate, "ALLOWLIST_GRACE_SECONDS", 0.5)
     source = AllowlistSource(None)
-    async with issuer_for_pods(site, allowlist_source=lambda _: source):
+    async with issuer_for_pods(site, allowlist=source):
         late, never = ask(site, "late"), ask(site, "never")
         await trio.sleep(0.05)
         source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
@@ -124,7 +122,7 @@ async def test_a_retry_does_not_wait_for_the_end_of_that_wait(site, proxy, log):
         return faults.pop() if faults and call.target.endswith("/status") else FORWARD
 
     proxy.intercept = fail_once
-    async with issuer_for_pods(site, server=proxy.url, allowlist_source=lambda _: source):
+    async with issuer_for_pods(site, server=proxy.url, allowlist=source):
         status = ask(site)
         await log.wait_for("waiting for the allowlist")
         source.current.set(Allowlist.parse([f"{site.namespace}:web"]))

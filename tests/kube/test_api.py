@@ -147,10 +147,10 @@ async def test_of_two_writers_of_a_record_one_wins(site):
     async with admin_api(site.plane) as api:
         record = ConfigMapStore(api, site.home, "record", "text")
         await record.write("first", replacing=None)
-        assert (await failure(record.write("rival", replacing=None))).is_conflict
+        assert (await failure(record.write("rival", replacing=None))).is_stale
         first = await record.read()
         await record.write("second", replacing=first)
-        assert (await failure(record.write("stale", replacing=first))).is_conflict
+        assert (await failure(record.write("stale", replacing=first))).is_stale
         assert (await record.read()).text == "second"
 
 

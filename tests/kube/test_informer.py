@@ -50,8 +50,8 @@ async def test_a_list_comes_in_pages_and_starts_again_if_it_expires(site, proxy,
         add(site, name)
     proxy.intercept = once(lambda call: "continue=e" in call.target, lambda: reply(410))
     async with watching(site, proxy) as view:
-        assert "still listing" in view.problem()
-        await until(lambda: not view.problem())
+        assert "still listing" in view.not_ready_reason()
+        await until(lambda: not view.not_ready_reason())
     assert names(view) == list("abcde")
     assert [call.target.endswith("continue=") for call in proxy.calls] == [1, 0, 1, 0, 0, 0]
 

@@ -77,7 +77,7 @@ def record_path(site):
 
 def recorded(site):
     found = site.plane.admin.get(record_path(site))
-    return State.parse(found.json()["data"]["state.json"]) if found.is_success else None
+    return State.from_json(found.json()["data"]["state.json"]) if found.is_success else None
 
 
 def metric(issuer, name):

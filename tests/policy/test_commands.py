@@ -29,7 +29,7 @@ def state(ops):
 
 
 def store(site, state):
-    record = {"metadata": {"name": "signet-policy-state"}, "data": {"state.json": state.dump()}}
+    record = {"metadata": {"name": "signet-policy-state"}, "data": {"state.json": state.to_json()}}
     site.plane.create(CONFIG_MAPS.within(site.home).path(), record)
 
 

@@ -21,7 +21,7 @@ async def test_any_git_follows_any_server(
     issuer = over_https()
 
     assert await issuer.look() == ["shop:web"]
-    assert State.parse(issuer.state.dump()).floor == commit
+    assert State.from_json(issuer.state.to_json()).floor == commit
 
 
 async def test_a_repository_that_is_converted_is_followed_after_a_reset(reader, repository, ops):

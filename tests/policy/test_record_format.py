@@ -36,7 +36,7 @@ def text_of(site):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_released_record_opens_whole_and_is_written_as_its_release_reads_it(name):
     text = released(name)["data"]["state.json"]
-    written = json.loads(State.parse(text).dump())
+    written = json.loads(State.from_json(text).to_json())
     assert {key: written[key] for key in json.loads(text)} == json.loads(text)
     assert written["format"] == 1
 

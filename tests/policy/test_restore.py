@@ -17,7 +17,7 @@ async def backup(site, release, reader):
     await earlier.look()
     record = {
         "metadata": {"name": "signet-policy-state"},
-        "data": {"state.json": earlier.state.dump()},
+        "data": {"state.json": earlier.state.to_json()},
     }
     site.plane.create(CONFIG_MAPS.within(site.home).path(), record)
     return commit
@@ -62,7 +62,7 @@ async def test_a_baseline_that_is_newer_than_the_record_counts(reader, repositor
 async def test_a_backup_put_over_a_damaged_record_waits_for_git_too(
     site, issuer, backup, release, wrap, proxy, log
 ):
-    removal, saved = release(2), recorded(site).dump()
+    removal, saved = release(2), recorded(site).to_json()
     merge(site.plane, record_path(site), {"data": {"state.json": "{"}})
     wrap("git", '[ "$1" != fetch ] || sleep 1')
     async with issuer(ready=False, server=proxy.url) as running:

@@ -33,7 +33,7 @@ def rival(site, rewrite):
 async def test_a_tool_that_keeps_rewinding_the_record(site, replica, release, https, proxy, log):
     release(1, "web")
     async with replica() as issuer:
-        backup = recorded(site).dump()
+        backup = recorded(site).to_json()
         await in_force(issuer, removal := release(2))
         async with rival(site, lambda _: backup):
             await log.wait_for("policy record restored", 3)

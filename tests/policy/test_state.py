@@ -11,13 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.errors import SignetError
+from signet.kube import forward_only
 from signet.policy import document
 from signet.policy.state import NOTHING_YET, Accepted, Refused, State, read_state, record_in
-from signet.policy_sync import rewrites, store
+from signet.policy_sync import store
 from signet.policy_sync.selection import Revision
 from signet.policy_sync.signers import AllowedSigner
 from signet.policy_sync.source import Mode
 from signet.policy_sync.store import PolicyStore
+from signet.runtime import retry
 from tests.policy.support import ISSUER, texts
 from tests.support import admin_api
 
@@ -58,7 +60,9 @@ async def test_a_decision_made_on_an_older_record_is_not_written(record):
     assert slow.state == await stored(record) == at_depth(3)
 
 
-@pytest.mark.parametrize("text", ["", "{", at_depth(1).dump()], ids=["blank", "damaged", "backup"])
+@pytest.mark.parametrize(
+    "text", ["", "{", at_depth(1).to_json()], ids=["blank", "damaged", "backup"]
+)
 async def test_a_replica_writes_back_what_it_knows(record, log, text):
     replica = await replica_at(record, at_depth(2))
     await overwrite(record, text)
@@ -104,7 +108,7 @@ async def test_the_largest_policy_fits(record):
 @given(texts(*'a"\\\0\n\xe9\U0001f511'), st.booleans(), st.integers(0, 10**6))
 def test_a_state_survives_a_round_trip(message, stands, depth):
     state = attrs.evolve(at_depth(depth), refused=Refused(message, THEN, stands))
-    assert State.parse(state.dump()) == state
+    assert State.from_json(state.to_json()) == state
 
 
 @given(
@@ -112,10 +116,10 @@ def test_a_state_survives_a_round_trip(message, stands, depth):
     st.sampled_from([None, "", "-x", "a:b:c", 1.5, float("inf"), [], {}, "2020-01-01"]),
 )
 def test_an_edited_record_is_refused_or_usable(field, value):
-    edited = json.loads(at_depth(1).dump())
+    edited = json.loads(at_depth(1).to_json())
     (edited if field in edited else edited["accepted"])[field] = value
     try:
-        state = State.parse(json.dumps(edited))
+        state = State.from_json(json.dumps(edited))
     except SignetError:
         return
     assert state.floor in (None, f"{1:040}")
@@ -124,16 +128,16 @@ def test_an_edited_record_is_refused_or_usable(field, value):
 
 
 async def test_a_conflict_is_over_once_a_write_has_lasted(record, log, monkeypatch):
-    monkeypatch.setattr(store, "FIRST_RESTORE_SECONDS", 60)
+    monkeypatch.setattr(forward_only, "FIRST_RESTORE_SECONDS", 60)
     replica = await replica_at(record, at_depth(2))
     for _ in range(2):
-        await overwrite(record, at_depth(1).dump())
+        await overwrite(record, at_depth(1).to_json())
         await replica.sync()
     assert (replica.state, await stored(record)) == (at_depth(2), at_depth(1))
     assert "exclude it from the tools" in log.events("policy record contested")[0]["error"]
 
     later = SimpleNamespace(current_time=lambda: trio.current_time() + 61)
-    monkeypatch.setattr(rewrites, "trio", later)
+    monkeypatch.setattr(retry, "trio", later)
     await replica.sync()
     assert (await stored(record), log.events("recovered")) == (at_depth(2), [])
     later.current_time = lambda: trio.current_time() + 182

@@ -23,8 +23,8 @@ def roots_record(data: bytes) -> None:
 
 def policy_record(data: bytes) -> None:
     with rejecting():
-        state = State.parse(data.decode(errors="replace"))
-    assert State.parse(state.dump()) == state
+        state = State.from_json(data.decode(errors="replace"))
+    assert State.from_json(state.to_json()) == state
     assert state.is_behind(state.reset_to(_COMMIT))
 
 
@@ -47,4 +47,4 @@ _STATE = State(
 ROOTS: Target = {
     roots_record: [RootJournal(_ROOTS[:count], 86400).to_json().encode() for count in (1, 2, 3)]
 }
-POLICY: Target = {policy_record: [state.dump().encode() for state in (NOTHING_YET, _STATE)]}
+POLICY: Target = {policy_record: [state.to_json().encode() for state in (NOTHING_YET, _STATE)]}

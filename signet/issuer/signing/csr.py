@@ -6,8 +6,9 @@ import attrs
 import trio
 
 from signet.issuer.runnable import Runnable
+from signet.issuer.signing.audit import describe
 from signet.issuer.signing.backlog import Seen
-from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext, describe
+from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext
 from signet.issuer.signing.review import review_csr
 from signet.kube.controller import Requeue
 from signet.kube.csr import SigningRequest
@@ -22,6 +23,8 @@ PEER_GRACE_SECONDS = 0.75
 
 
 class SigningRequests(Runnable):
+    """Reviews each CSR for our signer, and signs or refuses it."""
+
     def __init__(self, context: IssuanceContext) -> None:
         self._context = context
         self._backlog = context.open(SIGNING_REQUESTS, self._unanswered, self._decide)
@@ -29,8 +32,8 @@ class SigningRequests(Runnable):
     async def run(self) -> None:
         await self._backlog.run()
 
-    def problem(self) -> str | None:
-        return self._backlog.informer.problem()
+    def not_ready_reason(self) -> str | None:
+        return self._backlog.informer.not_ready_reason()
 
     def _unanswered(self, item: Json) -> SigningRequest | None:
         if item.get("status", {}).get("certificate"):
@@ -63,11 +66,11 @@ class SigningRequests(Runnable):
             # An approval cannot be taken back.
             kind = "Failed" if csr.condition("Approved") else "Denied"
             await self._add(csr, kind, refusal.reason, str(refusal))
-            context.refused(who, kind, refusal)
+            context.audit.refused(who, kind, refusal)
             return None
 
         certificate = base64.b64encode(pem.of_certificates([leaf])).decode()
-        with context.issuing(who, approved, leaf, seen.first):
+        with context.audit.issuing(who, approved, leaf, seen.first):
             await self._write(
                 csr, "status", {"conditions": csr.conditions, "certificate": certificate}
             )

@@ -1,4 +1,7 @@
-"""Answers PodCertificateRequests, in one write. A refusal is final for the pod, so it is slow."""
+"""Answers PodCertificateRequests, in one write.
+
+A denial is permanent for the pod, so an account that is not on the allowlist gets 120 s first.
+"""
 
 import random
 from datetime import timedelta
@@ -8,8 +11,9 @@ from cryptography import x509
 
 from signet.errors import SignetError
 from signet.issuer.runnable import Runnable
+from signet.issuer.signing.audit import describe
 from signet.issuer.signing.backlog import Seen
-from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext, describe
+from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext
 from signet.issuer.signing.review import review_pod
 from signet.kube.controller import Requeue
 from signet.kube.pod_request import PodRequest, verdict_of
@@ -31,6 +35,8 @@ def refresh_after(lifetime: timedelta, jitter: float) -> timedelta:
 
 
 class PodRequests(Runnable):
+    """Reviews each PodCertificateRequest for our signer, and signs or denies it."""
+
     def __init__(self, context: IssuanceContext, resource: Resource) -> None:
         self._context = context
         self._resource = resource
@@ -42,8 +48,8 @@ class PodRequests(Runnable):
         finally:  # The cluster may have stopped serving this version.
             del self._context.backlogs[self._resource.plural]
 
-    def problem(self) -> str | None:
-        return self._backlog.informer.problem()
+    def not_ready_reason(self) -> str | None:
+        return self._backlog.informer.not_ready_reason()
 
     def _unanswered(self, item: Json) -> PodRequest | None:
         is_ours = item["spec"]["signerName"] == self._context.rules.signer_name
@@ -69,7 +75,7 @@ class PodRequests(Runnable):
                 return Requeue()
             denied = context.condition("Denied", refusal.reason, str(refusal))
             await self._write(request, {"conditions": [denied]})
-            context.refused(who, "Denied", refusal)
+            context.audit.refused(who, "Denied", refusal)
             return None
 
         if later := context.postpone(who, approved, BACKDATE):
@@ -79,7 +85,7 @@ class PodRequests(Runnable):
         except Refusal as refusal:
             raise SignetError(str(refusal)) from refusal  # Pending: a rotation will mend it.
         issued = context.condition("Issued", APPROVED_REASON, f"issued for {approved.identity}")
-        with context.issuing(who, approved, leaf, seen.first):
+        with context.audit.issuing(who, approved, leaf, seen.first):
             await self._write(request, {"conditions": [issued]} | _delivery(leaf))
         return None
 

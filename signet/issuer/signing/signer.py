@@ -57,7 +57,7 @@ class Signer(Runnable):
         self._changed = Wakeup()
         authority.follow(self._changed.wake)
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         if not (authority := self.authority.value):
             return "no root may sign"
         if not is_in_date(authority.root, now := self._clock()):
@@ -67,7 +67,7 @@ class Signer(Runnable):
     async def sign(self, approved: Approved, backdate: timedelta) -> x509.Certificate:
         """Raises `Refusal` if the leaf would outlive the CA."""
         authority = self.authority.value
-        if (problem := self.problem()) or not authority:
+        if (problem := self.not_ready_reason()) or not authority:
             raise SignetError(problem)
         start = self._clock().replace(microsecond=0) - backdate
         build = partial(

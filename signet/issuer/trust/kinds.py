@@ -52,7 +52,7 @@ class TargetKind:
         return self.resource == CONFIG_MAPS
 
     @property
-    def rights(self) -> list[Permission]:
+    def permissions(self) -> list[Permission]:
         verbs = ("list", "watch", "create", "patch")
         return [
             *(Permission(verb, self.resource, self.name) for verb in verbs),

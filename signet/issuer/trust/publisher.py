@@ -99,7 +99,9 @@ class Publisher(Runnable, Reconciler):
         return all(informer.has_synced for informer in self._informers)
 
     def why_not_listed(self) -> str | None:
-        return next(filter(None, (informer.problem() for informer in self._informers)), None)
+        return next(
+            filter(None, (informer.not_ready_reason() for informer in self._informers)), None
+        )
 
     async def run(self) -> None:
         summarizer, has_roots = self._shared.summarizer, trio.Event()

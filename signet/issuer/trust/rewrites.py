@@ -4,10 +4,9 @@ import math
 
 import attrs
 
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import LONGEST_BACKOFF_SECONDS, Backoff
 
 FREE_WRITES = 6  # An edit by hand, or a few, is undone at once.
-LONGEST_BACKOFF_SECONDS = 300
 QUIET_SECONDS = 2 * LONGEST_BACKOFF_SECONDS  # After this long with no write, we start afresh.
 SETTLE_SECONDS = 5
 

@@ -1,14 +1,15 @@
 """Follows the root journal that replicas share, and writes what this replica proposes."""
 
+import math
 from collections.abc import Iterable
 from datetime import datetime
 
 import trio
 from prometheus_client.core import Metric
 
-from signet.ca.journal import NewerFormatError, RootJournal
+from signet.ca.journal import RootJournal
 from signet.ca.keyring import Keyring
-from signet.errors import SignetError, about, some
+from signet.errors import about, some
 from signet.http.metrics import gauge
 from signet.issuer.clock_check import ClockCheck
 from signet.issuer.runnable import Runnable
@@ -21,14 +22,14 @@ from signet.issuer.trust.rotation import Rotation
 from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.survey import Survey
 from signet.issuer.trust.targets import Fact
-from signet.kube.client import ApiError
+from signet.kube.forward_only import ForwardOnlyStore
 from signet.kube.store import Versioned
 from signet.pki.authority import Authority
 from signet.runtime import log
 from signet.runtime.changes import Observable
 from signet.runtime.clock import TimeRange, timestamp
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import reconcile_forever
 
 
 class RootRotator(Runnable):
@@ -49,7 +50,8 @@ class RootRotator(Runnable):
         self._files = files
         self._rotation = rotation
         self._clocks = clocks
-        self._informer = shared.record.watch(shared.news.wake)
+        self._store = ForwardOnlyStore(shared.record, RootJournal(), "record of roots")
+        self._informer = shared.record.informer(shared.news.wake)
         self._has_seen_copies = False
         self._has_stated_overlap = False
         self._waiting_for = 0
@@ -58,10 +60,10 @@ class RootRotator(Runnable):
         files.follow(shared.news.wake)
         clocks.agrees.follow(shared.news.wake)
 
-    def problem(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         if self.signing.value:
             return None
-        cause = self._informer.problem() or self.refusal.cause or self._error_log.cause
+        cause = self._informer.not_ready_reason() or self.refusal.cause or self._error_log.cause
         return cause or (None if self._has_seen_copies else self._copies.why_not_listed())
 
     def why_wait(self, approved: Approved, not_before: datetime) -> str | None:
@@ -98,59 +100,48 @@ class RootRotator(Runnable):
         yield gauge("rotation_waiting_copies", "Copies that hold a rotation up", self._waiting_for)
 
     async def run(self) -> None:
-        backoff = Backoff()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._informer.run)
-            while True:
-                wait: float = ca_loader.LOOK_SECONDS
-                try:
-                    await self._reconcile()
-                    self._error_log.clear()
-                    backoff.reset()
-                except ApiError as error:
-                    wait = backoff.next(error.retry_after)
-                    if error.status != 409:
-                        self._error_log.report(f"{self._shared.record}: {error}")
-                except SignetError as error:
-                    self.signing.set(None)
-                    self._error_log.report(error)
-                await self._shared.news.wait(wait)
+            await reconcile_forever(self._reconcile, self._error_log, self._shared.news)
 
-    async def _reconcile(self) -> None:
-        if self._informer.problem():
-            self.signing.set(None)  # We might miss that our root was dropped.
-            return
-        stored = next(iter(self._informer.items.values()), None)
-        recorded, before = self._parse(stored), self._rotation.journal
-        proposed = self._decide(recorded)
-        self.signing.set(self._rotation.signing)
-        if not proposed or not proposed.roots:
-            return
+    async def _reconcile(self) -> float:
+        signing = None
+        try:
+            if self._informer.not_ready_reason():  # We might miss that our root was dropped.
+                return ca_loader.LOOK_SECONDS
+            proposed = self.decide(next(iter(self._informer.items.values()), None))
+            signing = self._rotation.signing
+        finally:
+            self.signing.set(signing)
 
+        journal = self._store.value
         # Write our overlap only once, or replicas that differ would overwrite each other for ever.
-        is_news = not recorded or proposed.roots != recorded.roots
-        if is_news or (proposed != recorded and not self._has_stated_overlap):
-            await self._shared.record.write(proposed.to_json(), replacing=stored)
-            if before.roots and self._rotation.journal != recorded:
-                log.warning("record of roots restored")
+        is_news = proposed.roots != journal.roots
+        is_news |= bool(proposed.roots) and proposed != journal and not self._has_stated_overlap
+        with about(self._store.store):
+            wait = math.inf if is_news else await self._store.restore()
+            if is_news:
+                await self._store.write(proposed)
         self._has_stated_overlap |= proposed.overlap_seconds == self._rotation.overlap_seconds
+        return min(wait, ca_loader.LOOK_SECONDS)
 
-    def _decide(self, recorded: RootJournal | None) -> RootJournal | None:
-        rotation, files = self._rotation, self._files.value
-        summarizer = self._shared.learn(known_in(recorded or RootJournal(), files))
+    def decide(self, stored: Versioned | None) -> RootJournal:
+        """The journal as it should be stored. It does no I/O."""
+        rotation, files, journal = self._rotation, self._files.value, self._store.observe(stored)
+        summarizer = self._shared.learn(known_in(journal, files))
         survey, is_listed = Survey(self._copies.indexes(), summarizer), self._copies.is_listed()
         # A copy may know that a root is compromised, so nothing is done before all have been read.
         self._has_seen_copies |= is_listed
         if not self._has_seen_copies:
-            return None
+            return journal
 
         before = rotation.journal
-        rotation.observe(recorded, files, survey)
+        rotation.observe(journal, files, survey)
         _log_changes(before, rotation.journal)
         self._shared.to_publish.set(RootJournal() if rotation.is_revoked else rotation.journal)
         # A change needs both clocks, and the copies read afresh unless a root is compromised.
         if not (now := self._clocks.now()) or not (is_listed or rotation.is_revoked):
-            return rotation.journal  # Putting back what was lost needs neither.
+            return journal
         now = TimeRange(*(moment.replace(microsecond=0) for moment in now))
         proposed = rotation.propose(files, survey, now)
         if rotation.refusal:
@@ -159,15 +150,6 @@ class RootRotator(Runnable):
             self.refusal.clear()
         self._report_wait(survey)
         return proposed
-
-    def _parse(self, stored: Versioned | None) -> RootJournal | None:
-        try:
-            with about(self._shared.record):
-                return RootJournal.from_json(stored.text) if stored and stored.text else None
-        except SignetError as error:
-            if isinstance(error, NewerFormatError) or not self._rotation.journal.roots:
-                raise
-            return None
 
     def _report_wait(self, survey: Survey) -> None:
         journal = self._rotation.journal

@@ -26,9 +26,8 @@ class Rotation:
     _last_signed: dict[str, datetime] = attrs.field(factory=dict, init=False)
     _last_lacked: dict[str, datetime] = attrs.field(factory=dict, init=False)
 
-    def observe(self, stored: RootJournal | None, files: Keyring | None, survey: Survey) -> None:
-        """A journal that was deleted, damaged or put back is made whole from memory."""
-        self.journal = stored.merge(self.journal) if stored else self.journal
+    def observe(self, journal: RootJournal, files: Keyring | None, survey: Survey) -> None:
+        self.journal = journal
         self.is_revoked = self.journal.trusts_any(_revocations(files, survey))
 
     @property

@@ -12,6 +12,7 @@ from signet.issuer.trust.root_rotator import RootRotator
 from signet.issuer.trust.rotation import Rotation
 from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.targets import Copy, Namespace, TargetIndex
+from signet.kube.store import Versioned
 from signet.pki import pem
 from signet.pki.authority import fingerprint
 from signet.runtime.changes import Observable
@@ -64,7 +65,7 @@ class Replica:
         self.index.set_allowed(TENANTS)
         self.rotation = Rotation(int(OVERLAP.total_seconds()), int(TTL.total_seconds()))
         self.clocks = ClockCheck(None, self.clock, lambda: cluster.now + cluster.server_skew)
-        self.shared = SharedJournal(SimpleNamespace(watch=lambda _: None))
+        self.shared = SharedJournal(SimpleNamespace(informer=lambda _: None))
         self.shared.summarizer.follow(self._relist)
         self.shared.to_publish.follow(lambda: self.index.set_journal(self.shared.to_publish.value))
         copies = SimpleNamespace(indexes=lambda: [self.index], is_listed=lambda: True)
@@ -78,7 +79,7 @@ class Replica:
         self.watch()
         stored = self.cluster.journal()
         self.told_of |= self.cluster.compromised()
-        proposed = self._rotator._decide(stored)
+        proposed = self._rotator.decide(stored and Versioned(self.cluster.record, ""))
         is_news = proposed.roots and (not stored or proposed.roots != stored.roots)
         return proposed if is_news else None
 

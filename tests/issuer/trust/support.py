@@ -86,7 +86,7 @@ def another_namespace(site, suffix="other"):
 def allowing(*namespaces):
     """Options for `publishing`."""
     source = AllowlistSource(Allowlist.parse(f"{namespace}:web" for namespace in namespaces))
-    return {"allowlist_source": lambda _: source}
+    return {"allowlist": source}
 
 
 def lose_the_namespace(site):

@@ -212,7 +212,7 @@ async def test_a_place_that_leaves_the_allowlist_is_no_longer_reported(site, log
     with broken_for_config_maps(site.plane, other):
         async with publishing(site, **source) as issuer:
             await log.wait_for("bundle not published")
-            source["allowlist_source"](None).current.set(Allowlist.parse([f"{site.namespace}:web"]))
+            source["allowlist"].current.set(Allowlist.parse([f"{site.namespace}:web"]))
             assert log.events("recovered")[-1]["namespace"] == other
             await until(lambda: metrics_of(issuer)["signet_bundle_copies_lagging"] == 0)
 

@@ -47,7 +47,7 @@ from tests.support import (
 async def test_copies_go_only_where_an_account_is_allowed_even_if_created_later(site):
     later, unrelated = f"{site.namespace}-later", f"{site.namespace}-unrelated"
     source = AllowlistSource(Allowlist.parse([f"{site.namespace}:web", f"{later}:web"]))
-    async with publishing(site, allowlist_source=lambda _: source):
+    async with publishing(site, allowlist=source):
         await published(site, site.authority.root)
         site.plane.namespace(unrelated)
         site.plane.namespace(later)

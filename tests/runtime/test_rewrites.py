@@ -5,7 +5,7 @@ import trio.testing
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.policy_sync.rewrites import RewriteBackoff
+from signet.runtime.retry import RewriteBackoff
 
 
 @given(st.sampled_from([1, 60]), st.floats(0, 10))

@@ -1,4 +1,4 @@
-"""The settings of `run` that say who may have an identity."""
+"""The settings of `policy sync` that say where the policy comes from."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,13 +7,7 @@ import attrs
 import click
 
 from signet.cli._settings import PATH, F, Parsed, group, setting
-from signet.errors import SettingError, about
-from signet.issuer.runnable import AllowlistSource
-from signet.kube.client import Api
-from signet.kube.cluster import own_namespace
-from signet.policy.allowlist import Allowlist
 from signet.policy_sync.source import Mode, Source, Url, branch_name, commit_id, tree_path
-from signet.runtime import clock
 
 _FIELDS = attrs.fields_dict(Source)
 
@@ -31,13 +25,6 @@ def _policy(field: str, meaning: str, kind: object) -> Callable[[F], F]:
 
 
 settings = group(
-    setting(
-        "--allow-service-account",
-        "SIGNET_ALLOW_SERVICE_ACCOUNTS",
-        "An account that may have an identity; * is all of a namespace. Repeat it, or use commas.",
-        metavar="NAMESPACE:NAME",
-        multiple=True,
-    ),
     _policy(
         "url", "Take the allowlist from this Git repository instead.", Parsed("url", Url.parse)
     ),
@@ -55,24 +42,6 @@ settings = group(
 )
 
 
-def source(state_namespace: str, **given: Any) -> Callable[[Api], AllowlistSource]:
+def source(**given: Any) -> Source:
     """`given` holds the values of `settings`."""
-    static = given["allow_service_account"]
-    if static and given["policy_url"]:
-        raise SettingError(
-            "--allow-service-account and --policy-url are both set, by flag or by variable;"
-            " keep one"
-        )
-    if given["policy_url"]:
-        from signet.policy_sync.service import GitPolicy  # A static list loads no Git code.
-
-        git = Source(**{field: given[f"policy_{field}"] for field in _FIELDS})
-        return lambda api: GitPolicy(api, git, state_namespace, lambda: api.clock() or clock.now())
-    if not static:
-        raise SettingError(
-            "nobody may have an identity; give --allow-service-account"
-            " (SIGNET_ALLOW_SERVICE_ACCOUNTS) or --policy-url (SIGNET_POLICY_URL)"
-        )
-    with about("--allow-service-account"):
-        allowlist = Allowlist.parse(static, (state_namespace, own_namespace() or state_namespace))
-    return lambda _: AllowlistSource(allowlist)
+    return Source(**{field: given[f"policy_{field}"] for field in _FIELDS})
