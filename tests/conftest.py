@@ -1,12 +1,8 @@
-import functools
-import inspect
-import math
 import os
 
 import hypothesis
 import hypothesis.strategies
 import pytest
-import trio
 
 from lab.control_plane import POD_CERTIFICATE_FLAGS, ControlPlane
 from lab.fault_proxy import FaultProxy
@@ -15,7 +11,7 @@ from lab.site import Site
 from signet.cli import main
 from tests.support import Log, Outcome
 
-E2E_DEADLINE_SECONDS = 180
+pytest_plugins = ["tests.spies"]
 
 hypothesis.settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None
@@ -28,25 +24,6 @@ hypothesis.settings.load_profile("quick")
 def hypothesis_tables():
     """Hypothesis builds its tables on first use, which no test's deadline should pay for."""
     hypothesis.find(hypothesis.strategies.text() | hypothesis.strategies.from_regex(r"\w"), bool)
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("e2e") and not item.get_closest_marker("timeout"):
-            item.add_marker(pytest.mark.timeout(E2E_DEADLINE_SECONDS))
-        if inspect.iscoroutinefunction(item.obj) and not item.get_closest_marker("timeout"):
-            item.obj = cancelled_before_the_deadline(item.obj)
-
-
-def cancelled_before_the_deadline(test):
-    """Cancellation shows where a test was waiting; the deadline's signal would only wreck trio."""
-
-    @functools.wraps(test)
-    async def bounded(**fixtures):
-        with trio.fail_after(math.inf if "autojump_clock" in fixtures else 1.9):
-            await test(**fixtures)
-
-    return bounded
 
 
 @pytest.fixture(autouse=True)

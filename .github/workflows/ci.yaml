@@ -25,11 +25,13 @@ jobs:
         python: ["3.11", "3.12", "3.13"]
     container:
       image: python:${{ matrix.python }}-bookworm
-      options: --privileged # The tests start a kubelet in namespaces of its own.
+      # The tests start a kubelet in namespaces of its own, and listen on ::1.
+      options: --privileged --sysctl net.ipv6.conf.all.disable_ipv6=0
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # A test upgrades from the last release.
       - run: .ci/run
 
   image:

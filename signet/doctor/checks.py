@@ -33,8 +33,7 @@ async def examine(
 
 
 async def _replicas(site: Installation) -> list[Finding]:
-    wanted = site.deployment["spec"]["replicas"]
-    ready = site.deployment["status"].get("readyReplicas", 0)
+    wanted, ready = site.deployment.replicas, site.deployment.ready_replicas
     message = f"{ready} of {wanted} replicas are ready"
     if not wanted:
         return [problem(message, APPLY)]
@@ -45,7 +44,7 @@ async def _replicas(site: Installation) -> list[Finding]:
 
 _CHECKS: dict[str, Callable[[Installation], Awaitable[list[Finding]]]] = {
     "issuer": _replicas,
-    "log": logs.complaints,
+    "log": logs.logged_problems,
     "rights": access.issuer_rights,
     "policy": policy.policy,
     "accounts": access.accounts,

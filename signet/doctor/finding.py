@@ -13,6 +13,8 @@ from signet.kube.resources import Resource
 
 
 class Level(StrEnum):
+    """Only a problem makes `doctor` exit 1."""
+
     OK = "ok"
     WARNING = "warning"
     PROBLEM = "problem"
@@ -20,6 +22,8 @@ class Level(StrEnum):
 
 @attrs.frozen
 class Finding:
+    """One line of the report, and the command that helps."""
+
     level: Level
     message: str = attrs.field(converter=printable)
     remedy: str | None = attrs.field(default=None, converter=attrs.converters.optional(printable))

@@ -1,17 +1,16 @@
 """An issuer's settings, as its Deployment has them. Secrets are never read."""
 
-import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Self
 
 import attrs
 
+from signet.doctor.deployment import Deployment
 from signet.doctor.finding import Fault
 from signet.errors import SettingError
 from signet.issuer.config import IssuerConfig
 from signet.kube.client import Api
-from signet.kube.resources import CONFIG_MAPS, Json, Resource
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
 from signet.policy.state import State, read_state
@@ -32,8 +31,7 @@ class Installation:
     api: Api
     now: datetime
     namespace: str
-    deployment: Json
-    container: str
+    deployment: Deployment
     config: IssuerConfig
     policy: State | None
     allowlist: Allowlist | None
@@ -43,15 +41,9 @@ class Installation:
     async def find(
         cls, api: Api, namespace: str, parse: SettingsParser, now: datetime
     ) -> Self | None:
-        deployments = Resource("deployments", "apps", namespace=namespace)
-        if not (deployment := await api.find(deployments.path(NAME))):
+        if not (deployment := await Deployment.find(api, namespace, NAME)):
             return None
-        containers = deployment["spec"]["template"]["spec"]["containers"]
-        container = next((c for c in containers if c["name"] == NAME), containers[0])
-        words = [*container.get("command", ()), *container.get("args", ())]
-        arguments = words[words.index("run") + 1 :] if "run" in words else []
-        environment = await _environment(api, namespace, container)
-        config = parse([_expanded(word, environment) for word in arguments], environment, namespace)
+        config = parse(deployment.arguments_after("run"), deployment.environment, namespace)
         if not config.signer_name:
             raise SettingError("its signer name is not valid")
 
@@ -64,7 +56,6 @@ class Installation:
             now=now,
             namespace=namespace,
             deployment=deployment,
-            container=container["name"],
             config=config,
             policy=policy,
             allowlist=allowlist,
@@ -76,8 +67,7 @@ class Installation:
 
     @property
     def account(self) -> Account:
-        pod = self.deployment["spec"]["template"]["spec"]
-        return Account(self.namespace, pod.get("serviceAccountName", "default"))
+        return Account(self.namespace, self.deployment.service_account)
 
     @property
     def logs(self) -> str:
@@ -86,25 +76,3 @@ class Installation:
 
 def drop_command(root: str) -> str:
     return f"signet rotate --ca-dir kustomize/ca --drop {root} && kubectl apply -k kustomize"
-
-
-async def _environment(api: Api, namespace: str, container: Json) -> dict[str, str]:
-    async def data_of(reference: Json) -> dict[str, str]:
-        found = await api.find(CONFIG_MAPS.within(namespace).path(reference["name"]))
-        return dict((found or {}).get("data", {}))
-
-    environment: dict[str, str] = {}
-    for source in container.get("envFrom", ()):
-        if reference := source.get("configMapRef"):
-            data = await data_of(reference)
-            environment |= {source.get("prefix", "") + name: data[name] for name in data}
-    for variable in container.get("env", ()):
-        if reference := variable.get("valueFrom", {}).get("configMapKeyRef"):
-            environment[variable["name"]] = (await data_of(reference)).get(reference["key"], "")
-        else:
-            environment[variable["name"]] = _expanded(variable.get("value", ""), environment)
-    return environment
-
-
-def _expanded(text: str, environment: dict[str, str]) -> str:
-    return re.sub(r"\$\((\w+)\)", lambda found: environment.get(found[1], found[0]), text)

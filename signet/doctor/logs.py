@@ -1,4 +1,4 @@
-"""What the issuers are complaining of. Some faults, such as a refused Secret, show nowhere else."""
+"""The faults that stand in the issuers' logs. Some, such as a refused Secret, show nowhere else."""
 
 import json
 from contextlib import suppress
@@ -20,7 +20,7 @@ _REMEDIES = {
 }
 
 
-async def complaints(site: Installation) -> list[Finding]:
+async def logged_problems(site: Installation) -> list[Finding]:
     return [
         problem(f"{fault.pod}: {fault.event}: {fault.error}", _REMEDIES[fault.event])
         for fault in await standing_faults(site)
@@ -32,8 +32,7 @@ async def standing_faults(site: Installation) -> list[Fault]:
     """The logs are read once, whichever check asks first."""
     if not site.faults:
         pods = Resource("pods", namespace=site.namespace)
-        labels = site.deployment["spec"]["selector"].get("matchLabels", {})
-        selector = ",".join(f"{name}={value}" for name, value in labels.items())
+        selector = site.deployment.label_selector
         for pod in await list_all(
             site.api, pods, labelSelector=selector, fieldSelector="status.phase=Running"
         ):
@@ -47,7 +46,7 @@ async def _standing(site: Installation, pod: str, path: str) -> list[Fault]:
     standing, lines = dict[tuple[str, str | None], Fault](), Lines()
     with trio.move_on_after(CALL_SECONDS):
         async with site.api.stream(
-            path, container=site.container, sinceSeconds=REMINDER_SECONDS + 60
+            path, container=site.deployment.container, sinceSeconds=REMINDER_SECONDS + 60
         ) as chunks:
             async for chunk in chunks:
                 with site.api.reading():

@@ -52,6 +52,8 @@ class Reconciler(ABC):
 
 @attrs.define(eq=False)
 class _Progress:
+    """What the controller keeps for a key that is queued, running or waiting for its timer."""
+
     is_running: bool = False
     is_dirty: bool = False  # It was enqueued while it ran.
     due: float = math.inf

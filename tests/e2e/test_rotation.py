@@ -73,7 +73,8 @@ async def test_no_handshake_fails(site, log, monkeypatch):
             # Only the issuers' clock moves on, so the agents keep the leaves that they have.
             clock.step(days=1, minutes=6)
             await until(lambda: seen[-1] == ({False}, 1))
-            await trio.sleep(1.2)
+            handshakes = len(seen)
+            await until(lambda: len(seen) > handshakes + 100)
         nursery.cancel_scope.cancel()
     assert seen[0] == ({True}, 1)
     assert ({True}, 2) in seen

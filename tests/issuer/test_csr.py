@@ -160,11 +160,11 @@ async def test_an_answer_leaves_the_rest_of_the_request_as_it_was(site):
     assert after == before
 
 
-async def test_requests_wait_until_there_is_an_allowlist(site):
+async def test_requests_wait_until_there_is_an_allowlist(site, reviews):
     source = AllowlistSource(None)
     name = submit(site)
     async with issuer_of(site, allowlist=source):
-        await trio.sleep(0.05)
+        await until(lambda: reviews)
         assert status_of(site, name) == {}
         source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
         assert "certificate" in await answer_to(site, name)
@@ -190,12 +190,12 @@ async def test_a_leaf_that_would_outlive_the_ca_fails_and_is_not_shortened(site)
     assert verdicts(status) == [APPROVED, ("Failed", "Issuance")]
 
 
-async def test_an_expired_ca_signs_nothing_until_it_is_replaced(site):
+async def test_an_expired_ca_signs_nothing_until_it_is_replaced(site, reviews):
     clock = MovableClock()
     async with issuer_of(site, clock=clock) as issuer:
         clock.step(days=366)
         name = submit(site)
-        await trio.sleep(0.1)
+        await until(lambda: reviews)
         assert status_of(site, name) == {}
         assert "signet rotate" in issuer.problems()[0]
         new = replace_ca(site, timedelta(days=800))
@@ -209,7 +209,8 @@ async def test_the_warning_of_expiry_repeats_from_thirty_days_ahead(
     monkeypatch.setattr(signer, "WARNING_INTERVAL", timedelta(milliseconds=10))
     replace_ca(site, timedelta(days=days))
     async with issuer_of(site):
-        await trio.sleep(0.1)
+        await log.wait_for("signing")  # The first warning, if one is due, comes in the same step.
+        await until(lambda: len(log.events("CA expires soon")) >= warnings)
     assert len(log.events("CA expires soon")[:3]) == warnings
 
 

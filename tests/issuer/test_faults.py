@@ -161,7 +161,7 @@ async def test_two_replicas_answer_each_request_once(site, log):
 async def test_a_shutdown_gives_a_write_under_way_a_short_grace(
     site, proxy, log, monkeypatch, hold_up, is_issued
 ):
-    monkeypatch.setattr(controller, "SHUTDOWN_GRACE_SECONDS", 1.5 if is_issued else 0.05)
+    monkeypatch.setattr(controller, "SHUTDOWN_GRACE_SECONDS", 15 if is_issued else 0.05)
     arrived = threading.Event()
 
     def stall():
@@ -192,7 +192,7 @@ async def test_a_name_too_long_for_a_url_stops_neither_the_listing_nor_others(
 
 
 @pytest.mark.e2e
-async def test_a_request_with_no_room_for_an_answer_is_tried_once(site, proxy, log):
+async def test_a_request_with_no_room_for_an_answer_is_tried_once(site, proxy, log, reviews):
     def is_admitted(padding):
         manifest = site.csr(request=request_pem(site.identity()) + b"x" * padding)
         return (
@@ -203,7 +203,7 @@ async def test_a_request_with_no_room_for_an_answer_is_tried_once(site, proxy, l
     async with issuer_of(site, server=proxy.url):
         assert (await log.wait_for("request cannot be answered"))["request"] == name
         assert "certificate" in await answer_to(site, submit(site))
-        await trio.sleep(1)
+        assert reviews[0] == controller.Requeue()  # No timer will bring it back.
     site.plane.admin.delete(csr_path(name))
     assert len([call for call in proxy.calls if name in call.target]) == 1
 

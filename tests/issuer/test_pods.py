@@ -4,7 +4,6 @@ import json
 from datetime import datetime, timedelta
 
 import pytest
-import trio
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -22,6 +21,7 @@ from signet.pki.authority import is_signed_by
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
 from tests.pki.requests import IDENTITY_POINT, KEY, forged_signature, key_info, request_der
+from tests.spies import one_more
 from tests.support import answer_to, issuer_of, metrics_of, replace_ca, submit, until
 
 
@@ -102,16 +102,21 @@ async def test_other_keys_are_denied_with_the_remedy(site, fields):
     assert "keyType: ED25519" in status["conditions"][0]["message"]
 
 
-async def test_an_account_off_the_allowlist_waits_before_it_is_denied(site, log, monkeypatch):
-    monkeypatch.setattr(pod_certificate, "ALLOWLIST_GRACE_SECONDS", 0.5)
+async def test_an_account_off_the_allowlist_waits_before_it_is_denied(
+    site, log, reviews, monkeypatch
+):
     source = AllowlistSource(None)
     async with issuer_for_pods(site, allowlist=source):
         late, never = ask(site, "late"), ask(site, "never")
-        await trio.sleep(0.05)
+        await until(lambda: len(reviews) == 2)
         source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
         await log.wait_for("waiting for the allowlist", 2)
         source.current.set(Allowlist.parse([f"{site.namespace}:late"]))
         assert verdict(await until(late))[0] == "Issued"
+        assert 100 < reviews[2].seconds <= 120
+        assert never() == {}
+        monkeypatch.setattr(pod_certificate, "ALLOWLIST_GRACE_SECONDS", 0)
+        source.current.set(Allowlist.parse([f"{site.namespace}:web"]))
         assert verdict(await until(never)) == ("Denied", "ServiceAccount")
 
 
@@ -139,13 +144,13 @@ async def test_an_expiring_ca_leaves_the_request_pending_until_a_new_one_signs(s
         assert verdict(await until(status))[0] == "Issued"
 
 
-async def test_a_request_waits_while_no_root_may_sign(site, proxy):
+async def test_a_request_waits_while_no_root_may_sign(site, proxy, reviews):
     proxy.intercept = lambda call: reply(503) if "signet-roots" in call.target else FORWARD
     status = ask(site)
     async with issuer_for_pods(site, server=proxy.url, ready=False) as issuer:
         depth = 'signet_queue_depth{resource="podcertificaterequests"}'
         await until(lambda: metrics_of(issuer).get(depth))
-        await trio.sleep(0.05)
+        await until(lambda: reviews)
         assert status() == {}
         proxy.intercept = lambda _: FORWARD
         assert verdict(await until(status))[0] == "Issued"
@@ -162,7 +167,7 @@ async def test_the_trust_bundle_follows_a_rotation(site):
     assert current()["trustBundle"].count("BEGIN") == 2
 
 
-async def test_an_api_that_appears_later_is_picked_up(site, proxy, log):
+async def test_an_api_that_appears_later_is_picked_up(site, proxy, log, discoveries):
     faults = iter([reply(503), reply(503)])
 
     def hide(call):
@@ -173,7 +178,7 @@ async def test_an_api_that_appears_later_is_picked_up(site, proxy, log):
     async with issuer_for_pods(site, server=proxy.url):
         status = ask(site)
         assert "certificate" in await answer_to(site, submit(site))
-        await trio.sleep(0.15)
+        await one_more(discoveries)
         assert status() == {}
         proxy.intercept = lambda _: FORWARD
         assert verdict(await until(status))[0] == "Issued"

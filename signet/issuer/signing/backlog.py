@@ -31,6 +31,8 @@ _UNANSWERABLE = "request cannot be answered"
 
 
 class Request(Protocol):
+    """What the backlog needs to know of a CSR or a pod certificate request."""
+
     @property
     def name(self) -> str: ...
     @property

@@ -18,6 +18,8 @@ from signet.policy.allowlist import Allowlist
 
 @attrs.frozen
 class Rules:
+    """The issuer's settings that a request is reviewed against."""
+
     signer_name: str
     trust_domain: str
     max_ttl_seconds: int
@@ -25,7 +27,7 @@ class Rules:
 
 @attrs.frozen
 class Approved:
-    """Made only here, and the only thing that the signer takes."""
+    """A request that has passed review. It is made only here, and the signer takes nothing else."""
 
     identity: SpiffeId  # From what the API server recorded, never from the request's bytes.
     public_key: Ed25519PublicKey

@@ -34,13 +34,15 @@ WARNING_INTERVAL = timedelta(days=1)
 
 
 async def in_thread(action: Callable[[], T], limiter: trio.CapacityLimiter) -> T:
-    """A token may block or hang, so it is used from a thread, with a deadline."""
+    """An HSM may block or hang, so it is used from a thread, with a deadline."""
     with trio.move_on_after(HSM_SECONDS):
         return await trio.to_thread.run_sync(action, abandon_on_cancel=True, limiter=limiter)
     raise HsmError(f"the token gave no answer in {HSM_SECONDS} s; check it")
 
 
 class Signer(Runnable):
+    """Builds certificates with the root that is signing, and watches its expiry and its HSM."""
+
     def __init__(
         self,
         authority: Observable[Authority | None],
@@ -74,7 +76,7 @@ class Signer(Runnable):
             leaf.build, authority, approved.identity, approved.public_key, start, approved.lifetime
         )
         try:
-            return await self._in_token(build) if uri_of(authority.key) else build()
+            return await self._in_hsm(build) if uri_of(authority.key) else build()
         except Refusal as refusal:
             advice = f"{refusal.detail}; the operator must {self._remedy()}"
             raise Refusal(refusal.reason, advice) from None
@@ -82,9 +84,9 @@ class Signer(Runnable):
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._announce)
-            nursery.start_soon(self._probe_token)
+            nursery.start_soon(self._probe_hsm)
 
-    async def _in_token(self, action: Callable[[], T]) -> T:
+    async def _in_hsm(self, action: Callable[[], T]) -> T:
         known_fault = self.hsm_fault.value
         async with self._turn:
             try:
@@ -95,15 +97,15 @@ class Signer(Runnable):
                 self.hsm_fault.set(str(error))
                 raise
 
-    async def _probe_token(self) -> None:
-        """Finds out that a token has gone, or come back, with no request to prompt it."""
+    async def _probe_hsm(self) -> None:
+        """Finds out that the HSM has gone, or come back, with no request to prompt it."""
         error_log = ThrottledErrorLog("cannot sign")
         while True:
             await trio.sleep(PROBE_SECONDS)
             authority = self.authority.value
             try:
                 if authority and uri_of(authority.key):
-                    await self._in_token(partial(authority.key.sign, PROBE))
+                    await self._in_hsm(partial(authority.key.sign, PROBE))
                 self.hsm_fault.set(None)
                 error_log.clear()
             except SignetError as error:

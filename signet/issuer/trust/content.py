@@ -57,6 +57,8 @@ class Content:
 
 
 class DatedRoot(NamedTuple):
+    """A root, ordered by when it was made."""
+
     not_before: datetime
     fingerprint: str
 

@@ -19,6 +19,8 @@ from signet.pki.authority import SHORT_NAME_LENGTH
 
 
 class State(StrEnum):
+    """What `doctor`, the log and the metrics say of a copy."""
+
     CURRENT = "current"
     LAGGING = "lagging"
     FOREIGN = "foreign"  # It is another's, and is left alone.
@@ -37,6 +39,8 @@ class Fact(StrEnum):
 
 @attrs.frozen
 class Namespace:
+    """What matters of a namespace. Other changes to it cause no work."""
+
     is_terminating: bool
     is_waived: bool
 
@@ -60,6 +64,8 @@ class Copy:
 
 @attrs.frozen
 class Status:
+    """A target's state, why it is in it, and whether we should write."""
+
     state: State
     cause: str | None = None  # None for a lagging copy that is about to be written.
     needs_write: bool = False

@@ -5,7 +5,6 @@ import shutil
 from datetime import timedelta
 
 import pytest
-import trio
 
 from lab.fault_proxy import FORWARD, TOO_MANY_REQUESTS, reply
 from signet.ca import rotation
@@ -31,6 +30,7 @@ from tests.issuer.trust.support import (
     stored,
     text_of,
 )
+from tests.spies import one_more
 from tests.support import (
     MovableClock,
     answer_to,
@@ -77,12 +77,13 @@ async def test_a_deleted_or_altered_copy_is_restored(site, stranger):
     assert journal(site).bundle == text_of(site.authority.root)
 
 
-async def test_nothing_is_rewritten_by_a_restart(site, proxy):
+async def test_nothing_is_rewritten_by_a_restart(site, proxy, journal_looks):
     async with publishing(site):
         await published(site, site.authority.root)
-    async with publishing(site, server=proxy.url):
+    async with publishing(site, server=proxy.url) as issuer:
         assert await is_signing(site, site.authority.root)
-        await trio.sleep(0.1)
+        await one_more(journal_looks)
+        assert metrics_of(issuer)['signet_bundle_copies{state="current"}'] == 2
     assert [c.target for c in proxy.calls if c.method == "PATCH" and "configmaps" in c.target] == []
 
 
@@ -122,7 +123,7 @@ async def test_the_overlap_does_not_begin_while_a_copy_cannot_be_written(site, p
 
 
 @pytest.mark.parametrize("restarts", [False, True], ids=["running", "restarted in each stage"])
-async def test_a_rotation_needs_no_further_step(site, log, restarts):
+async def test_a_rotation_needs_no_further_step(site, log, journal_looks, restarts):
     clock, old = MovableClock(), site.authority.root
 
     async def first_root():
@@ -133,7 +134,7 @@ async def test_a_rotation_needs_no_further_step(site, log, restarts):
         shutil.copytree(rotated, site.ca_dir, dirs_exist_ok=True)
         await published(site, old, new)
         clock.step(seconds=DAY - 60)
-        await trio.sleep(0.05)
+        await one_more(journal_looks)
         assert await is_signing(site, old)
 
     async def switch():
@@ -142,7 +143,7 @@ async def test_a_rotation_needs_no_further_step(site, log, restarts):
         await until(lambda: log.events("signing")[-1]["root"] == journal(site).signer.name)
         assert await is_signing(site, new)
         clock.step(seconds=DAY)
-        await trio.sleep(0.05)
+        await one_more(journal_looks)
         assert copy_in(site) == text_of(old, new)
 
     async def retirement():
@@ -246,14 +247,14 @@ async def test_a_missing_state_namespace_is_named(site):
         await until(lambda: any('"absent" not found' in problem for problem in issuer.problems()))
 
 
-async def test_signing_stops_while_the_record_cannot_be_followed(site, proxy, monkeypatch):
+async def test_signing_stops_while_the_record_cannot_be_followed(site, proxy, reviews, monkeypatch):
     monkeypatch.setattr(informer, "GRACE_SECONDS", 0)
     async with publishing(site, server=proxy.url) as issuer:
         proxy.intercept = lambda c: reply(503) if "signet-roots" in c.target else FORWARD
         proxy.cut()
         await until(lambda: "no root may sign" in issuer.problems())
         name = submit(site)
-        await trio.sleep(0.15)
+        await until(lambda: reviews)
         assert status_of(site, name) == {}
         proxy.intercept = lambda _: FORWARD
         assert "certificate" in await answer_to(site, name)

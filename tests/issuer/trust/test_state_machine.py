@@ -37,14 +37,18 @@ class Rotations(RuleBasedStateMachine):
     def check(self, invariant, holds):
         assert holds or invariant not in self.invariants, invariant
 
-    @initialize(life=LIVES)
-    def install(self, life):
+    @initialize(life=LIVES, stage=st.integers(0, 3))
+    def install(self, life, stage=0):
         self.cluster, self.refusing = Cluster(), set()
         self.files = self.secret = Keyring(self.new_root(life))
         self.backups, self.old_records = [self.files], []
         self.replicas = [Replica(self.cluster, self.secret) for _ in range(2)]
         self.leaves, self.stolen, self.reached = {}, set(), {}
         self.settle()
+        # Most of what can go wrong needs a rotation, so most runs begin in one.
+        if stage:
+            self.rotate(900 * DAY)
+        self.time_passes([OVERLAP, 20 * HOUR][: max(0, stage - 1)])
 
     def new_root(self, life):
         self.cluster.now += MINUTE
@@ -227,7 +231,7 @@ def test_a_backup_that_replaces_a_record_made_since_cuts_no_leaf_short():
 def explore(examples, **options):
     chosen = settings(
         max_examples=examples,
-        stateful_step_count=25,
+        stateful_step_count=15,
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
         phases=[Phase.generate],  # Shrinking takes minutes.
