@@ -8,7 +8,7 @@ from signet.pki.refusal import Reason, Refusal
 # RFC 8410 §3: id-Ed25519, with the parameters absent.
 ED25519 = bytes.fromhex("300506032b6570")
 # RFC 8410 §4: in DER, only the 32 bytes of the point vary.
-_KEY_INFO_PREFIX = b"\x30\x2a" + ED25519 + b"\x03\x21\x00"
+KEY_INFO_PREFIX = b"\x30\x2a" + ED25519 + b"\x03\x21\x00"
 
 # Signed to try a key out. It is not DER, so the signature vouches for nothing.
 PROBE = b"signet: is this the key?"
@@ -22,7 +22,7 @@ _SMALL_ORDER = frozenset({0, 1, _FIELD - 1, _ORDER_8, _FIELD - _ORDER_8})
 def public_key(key_info: bytes) -> Ed25519PublicKey:
     """The key in a DER SubjectPublicKeyInfo."""
     prefix, point = key_info[:-32], key_info[-32:]
-    if prefix != _KEY_INFO_PREFIX:
+    if prefix != KEY_INFO_PREFIX:
         raise Refusal(Reason.PUBLIC_KEY, "the key must be Ed25519, with no parameters")
     y = int.from_bytes(point, "little") % 2**255  # RFC 8032 §5.1.2: the top bit is x's sign.
     if y >= _FIELD or y in _SMALL_ORDER:
