@@ -13,7 +13,7 @@ import httpx
 import trio
 
 from signet.errors import SignetError, printable
-from signet.kube.cluster import Cluster
+from signet.kube.endpoint import Cluster
 from signet.kube.resources import Json, metadata_of
 from signet.kube.server_clock import ServerClock
 from signet.kube.session import Session

@@ -1,51 +1,30 @@
-"""Where the API server is and how we prove who we are, found as Kubernetes programs do."""
+"""Finds the API server as Kubernetes programs do: by kubeconfig, or by the pod's account."""
 
 import os
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
-import httpx
 
 from signet.errors import SettingError, about
-from signet.http.proxy import has_valid_port
-from signet.http.proxy_env import is_loopback
+from signet.kube.endpoint import Cluster, Credentials, server_url
 from signet.runtime import bearer, files
 
 if TYPE_CHECKING:
     from signet.kube.auth.kubeconfig import Kubeconfig
 
+__all__ = [
+    "Cluster",
+    "Credentials",
+    "NamedContext",
+    "Selection",
+    "find",
+    "own_namespace",
+    "server_url",
+    "uses_pod_account",
+]
+
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-
-# client-go re-reads a token file this often; kubelet replaces it long before it expires.
-REREAD_SECONDS = 50.0
-
-Headers = tuple[tuple[str, str], ...]
-
-
-@attrs.frozen(repr=False)
-class Credentials:
-    """How we and the API server know each other, for the next while."""
-
-    authorities: bytes | None = None  # PEM; None trusts the system's CAs.
-    token: str | None = None
-    key_and_chain: bytes | None = None  # PEM
-    good_for_seconds: float = REREAD_SECONDS
-    headers: Headers = ()  # For impersonation and basic authentication.
-
-
-@attrs.frozen
-class Cluster:
-    """An API server: its address, the way to it, and where our credentials come from."""
-
-    server: httpx.URL
-    # Called again and again: tokens, client certificates and the CA all change under us.
-    credentials: Callable[[], Awaitable[Credentials]] = attrs.field(repr=False)
-    tls_server_name: str | None = None
-    proxy_url: str | None = attrs.field(default=None, repr=False)
-    # Called after a failure, so that `credentials` does not give the same again from a cache.
-    invalidate: Callable[[], None] = attrs.field(default=lambda: None, repr=False)
 
 
 @attrs.frozen
@@ -56,7 +35,7 @@ class NamedContext:
     file: Path | None = None
 
 
-# What --kubeconfig and --context say between them.
+# The values of --kubeconfig and --context together.
 Selection = NamedContext | Path | None
 
 
@@ -78,7 +57,7 @@ def uses_pod_account(selection: Selection, *, for_operator: bool) -> bool:
 
 
 def _kubeconfig(given: Path | None) -> "Kubeconfig":
-    from signet.kube.auth.kubeconfig import Kubeconfig  # YAML stays out of a pod's memory.
+    from signet.kube.auth.kubeconfig import Kubeconfig  # A pod needs no YAML parser.
 
     if given:
         return Kubeconfig([given])
@@ -122,19 +101,3 @@ def _from_pod(host: str, port: str) -> Cluster:
     return Cluster(
         server_url(f"https://{f'[{host}]' if ':' in host else host}:{port}"), credentials
     )
-
-
-def server_url(text: str) -> httpx.URL:
-    try:
-        url = httpx.URL(text if "://" in text else f"https://{text}")
-        url = httpx.URL(str(url))  # A default port is dropped only once the scheme is lower-case.
-        # httpx escapes what no name can hold. In an IPv6 address, % starts the zone.
-        is_host = url.host and ("%" not in url.host or ":" in url.host)
-        usable = is_host and not url.userinfo and has_valid_port(url)
-    except (httpx.InvalidURL, ValueError):
-        usable = False
-    if not usable:
-        raise SettingError("the API server's address is not a URL; write it as https://host:port")
-    if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.host)):
-        raise SettingError(f"{url} would carry credentials in the clear; use https")
-    return url

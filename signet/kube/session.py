@@ -11,7 +11,7 @@ from signet.http import tls
 from signet.http.client import Transport
 from signet.http.proxy import Proxy
 from signet.http.proxy_env import proxy_for
-from signet.kube.cluster import Cluster, Credentials
+from signet.kube.endpoint import Cluster, Credentials
 
 
 class Session:

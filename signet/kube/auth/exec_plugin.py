@@ -19,7 +19,7 @@ import trio
 from signet.errors import SettingError, SignetError, printable
 from signet.kube.auth import go_yaml
 from signet.kube.auth.entry import Entry, as_text, named
-from signet.kube.cluster import REREAD_SECONDS, Credentials
+from signet.kube.endpoint import REREAD_SECONDS, Credentials
 from signet.kube.resources import Json
 from signet.runtime import bearer, clock
 

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from signet.errors import SettingError
 from signet.kube.auth.entry import Entry
-from signet.kube.cluster import Headers
+from signet.kube.endpoint import Headers
 
 
 def headers_for(user: Entry) -> Headers:

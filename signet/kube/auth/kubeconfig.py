@@ -6,7 +6,7 @@ from signet.errors import SettingError, about, printable
 from signet.kube.auth import go_yaml
 from signet.kube.auth.entry import Entry, as_text, named
 from signet.kube.auth.user import User
-from signet.kube.cluster import Cluster, server_url
+from signet.kube.endpoint import Cluster, server_url
 from signet.kube.resources import Json
 from signet.runtime import files
 

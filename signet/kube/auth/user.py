@@ -8,7 +8,7 @@ from signet.errors import SettingError, SignetError
 from signet.kube.auth import impersonation, oidc
 from signet.kube.auth.entry import Entry
 from signet.kube.auth.exec_plugin import ExecPlugin
-from signet.kube.cluster import Credentials, Headers
+from signet.kube.endpoint import Credentials, Headers
 from signet.runtime import bearer
 
 
