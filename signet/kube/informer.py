@@ -3,26 +3,26 @@
 import json
 import random
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
 import trio
 
+from signet.errors import SignetError
 from signet.kube.client import NO_ANSWER, Api, ApiError
 from signet.kube.listing import list_each
 from signet.kube.resources import Json, Resource
 from signet.kube.streams import Lines
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, retry_forever
 
 T = TypeVar("T")
 
-# Bookmarks are no heartbeat. So the server is asked to end each watch before a load balancer
-# would, and one that outlasts that by the margin has gone silent.
+# The API server promises no regular bookmarks, so a dead watch looks like an idle one. It is asked
+# to end each watch before a load balancer would; one that runs over by the margin is dead.
 WATCH_SECONDS = (40, 55)
 SILENCE_MARGIN_SECONDS = 5
-# A watch that lasted this long worked; one that has been down this long is a problem.
-STEADY_SECONDS = 5
-GRACE_SECONDS = 5
+STEADY_SECONDS = 5  # A watch that stays open this long ends an outage.
+GRACE_SECONDS = 5  # An outage this long makes the informer unready.
 
 
 class Informer(Generic[T]):
@@ -52,6 +52,8 @@ class Informer(Generic[T]):
         self._on_change = on_change
         self._on_synced = on_synced
         self._key = key
+        self._version: str | None = None  # Where the next watch starts. None: list first.
+        self._backoff = Backoff()
         self._until_relist = trio.CancelScope()
         self._up_since: float | None = None
         self._down_since: float | None = None
@@ -69,32 +71,31 @@ class Informer(Generic[T]):
 
     async def run(self) -> None:
         while True:
+            self._version, self._backoff = None, Backoff()
             with trio.CancelScope() as self._until_relist:
-                await self._list_and_watch()
+                await retry_forever(self._list_and_watch, self._error_log, self._backoff)
 
-    async def _list_and_watch(self) -> None:
-        backoff, version = Backoff(), None
-        while True:
-            try:
-                version = version or await self._list()
-                version = await self._watch(version)
-            except ApiError as error:
-                # Unless we were only told to wait, list again: the position may have expired
-                # (410), or be ahead of an etcd that was restored, which would answer with silence.
-                version = version if error.status == 429 else None
-                if self._note_fall():
-                    backoff.reset()
-                self._error_log.report(error)
-                await trio.sleep(backoff.next(error.retry_after))
+    async def _list_and_watch(self) -> NoReturn:
+        try:
+            while True:
+                self._version = self._version or await self._list()
+                self._version = await self._watch(self._version)
+        except SignetError as error:
+            # Unless we were only told to wait, list again: the version may have expired (410),
+            # or be ahead of an etcd that was restored, which would answer with silence.
+            if not (isinstance(error, ApiError) and error.status == 429):
+                self._version = None
+            self._note_failure()
+            raise
 
-    def _note_fall(self) -> bool:
-        """Whether this is a new outage. A watch that opens only to fail does not end one."""
+    def _note_failure(self) -> None:
+        """A watch that opens and soon fails does not end an outage, so the backoff grows on."""
         up_since, self._up_since = self._up_since, None
         self.restarts += 1
         is_first = self._down_since is None
-        if is_new := up_since is not None and (is_first or _has_lasted(up_since, STEADY_SECONDS)):
+        if up_since is not None and (is_first or _has_lasted(up_since, STEADY_SECONDS)):
             self._down_since = trio.current_time()
-        return is_new
+            self._backoff.reset()
 
     async def _list(self) -> str:
         gone = set(self.items)
@@ -108,7 +109,7 @@ class Informer(Generic[T]):
         return version
 
     async def _watch(self, version: str) -> str:
-        """Follow events until the server ends the watch. Returns the position reached."""
+        """Follow events until the server ends the watch. Returns the last version seen."""
         seconds, began = random.randint(*WATCH_SECONDS), trio.current_time()
         with trio.move_on_after(seconds + SILENCE_MARGIN_SECONDS) as silence:
             async with self._api.stream(

@@ -4,11 +4,21 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from signet.kube.resources import Json
 
 # etcd stores 1.5 MiB, and JSON's escapes can make that six times more.
 MAX_OBJECT_BYTES = 16 * 2**20
+
+_OPENING = re.compile(r"\s*\{\s*")
+_COLON = re.compile(r"\s*:\s*")
+_COMMA = re.compile(r"\s*,\s*")
+_END_OF_FIELD = re.compile(r"\s*[,}]")
+_BEFORE_ITEM = re.compile(r"[\s,]*")
+_END_OF_ITEMS = re.compile(r"\s*\]")
+_CLOSING = re.compile(r"\s*\}\s*")
+_decode = json.JSONDecoder().raw_decode
 
 
 class Lines:
@@ -27,20 +37,21 @@ class Lines:
 
 
 class ListItems:
-    """The items of a list. The API server writes them last, after the list's own metadata."""
+    """Gives each item of a list as it arrives, whatever the order and spacing of the list's fields.
 
-    _START = re.compile(r'"items"\s*:\s*(\[|null)')
-    _BETWEEN = re.compile(r"[\s,]*")
-    _END = re.compile(r"\]?\s*\}\s*")
+    The json module parses each name and value. Only the punctuation between them is read here.
+    """
 
     def __init__(self) -> None:
         self._unread = ""
         self._wanted = 0
-        self._metadata: Json | None = None
+        self._fields: Json = {}  # The list's own `metadata`, and `items` without its content.
+        self._before_field = _OPENING
+        self._is_in_items = False
 
     def feed(self, chunk: bytes) -> list[Json]:
         """An empty chunk ends the reply."""
-        # One character a byte: a single emoji would make UTF-8 text take four times the memory.
+        # latin-1 takes one byte a character. Decoded as UTF-8, one emoji would make all take four.
         self._unread += chunk.decode("latin-1")
         if chunk and len(self._unread) < self._wanted:
             return []
@@ -51,24 +62,50 @@ class ListItems:
 
     def metadata(self) -> Json:
         """Raises unless the whole list has come."""
-        if self._metadata is None or not self._END.fullmatch(self._unread):
+        has_items = self._fields.get("items", "absent") in (None, [])
+        if self._is_in_items or not has_items or not _CLOSING.fullmatch(self._unread):
             raise ValueError("not a whole list")
-        return self._metadata
+        return dict(self._fields["metadata"])
 
     def _take(self) -> Iterator[Json]:
-        text, at = self._unread, 0
-        if self._metadata is None:
-            if not (start := self._START.search(text)):
-                return
-            head = text[: start.start()].encode("latin-1")
-            self._metadata = dict(json.loads(head + b'"items": []}')["metadata"])
-            at = start.end()
-        with suppress(json.JSONDecodeError):  # The rest of this item is still to come.
-            while between := self._BETWEEN.match(text, at):
-                item, end = json.JSONDecoder().raw_decode(text, at := between.end())
-                source, at = text[at:end], end
-                yield item if source.isascii() else json.loads(source.encode("latin-1"))
+        text, at = self._unread, 0  # `at` moves only past what has arrived whole.
+        with suppress(json.JSONDecodeError):  # The rest is still to come.
+            while True:
+                if not self._is_in_items:
+                    at = self._field(text, at)
+                elif end := _END_OF_ITEMS.match(text, at):
+                    self._is_in_items, at = False, end.end()
+                else:
+                    item, at = _value(text, _after(_BEFORE_ITEM, text, at))
+                    yield item
         self._unread = text[at:]
+
+    def _field(self, text: str, at: int) -> int:
+        """Read one field of the list itself. Of `items`, read only as far as its bracket."""
+        name, at = _value(text, _after(self._before_field, text, at))
+        at = _after(_COLON, text, at)
+        if name == "items" and text.startswith("[", at):
+            self._is_in_items, value, at = True, [], at + 1
+        else:
+            value, at = _value(text, at)
+            _after(_END_OF_FIELD, text, at)  # Or a number may have more digits to come.
+        if name in ("metadata", "items"):
+            self._fields[name] = value
+        self._before_field = _COMMA
+        return at
+
+
+def _after(punctuation: re.Pattern[str], text: str, at: int) -> int:
+    if not (found := punctuation.match(text, at)):
+        raise json.JSONDecodeError("expected punctuation", "", 0)
+    return found.end()
+
+
+def _value(text: str, at: int) -> tuple[Any, int]:
+    """The JSON value at this offset of latin-1 text, read as UTF-8, and where it ends."""
+    value, end = _decode(text, at)
+    source = text[at:end]
+    return value if source.isascii() else json.loads(source.encode("latin-1")), end
 
 
 def check_size(size: int) -> None:
