@@ -14,16 +14,19 @@ from signet.issuer.signing.backlog import MAX_NAME_LENGTH, is_name_too_long
 from signet.kube.csr import SigningRequest
 from signet.kube.discovery import first_served
 from signet.kube.listing import list_each
+from signet.kube.objects import Condition
 from signet.kube.pod_request import POD_REQUESTS, PodRequest, verdict_of
 from signet.kube.resources import SIGNING_REQUESTS, Json, Resource
 from signet.pki.refusal import Reason
 
 OVERDUE = timedelta(seconds=30)
 RECENT = timedelta(hours=1)
-STANDING = timedelta(minutes=2)
+ONGOING = timedelta(minutes=2)
 
 
 class _Refused(NamedTuple):
+    """A request that was denied or failed, as the report describes it."""
+
     age: timedelta
     username: str
     namespace: str | None
@@ -46,17 +49,19 @@ async def _survey(site: Installation, resource: Resource) -> list[Finding]:
     refused = defaultdict[str, list[_Refused]](list)
 
     def take(item: Json) -> None:
-        metadata = item["metadata"]
-        age = site.now - datetime.fromisoformat(metadata["creationTimestamp"])
-        username, verdict = _outcome(resource, item)
-        if not verdict and is_name_too_long(metadata["name"]):
-            unanswerable.append(username)
-        elif not verdict:
+        request, is_issued, refusal = _read(resource, item)
+        age = site.now - datetime.fromisoformat(request.metadata.creation_timestamp)
+        if is_issued:
+            return
+        if not refusal and is_name_too_long(request.name):
+            unanswerable.append(request.username)
+        elif not refusal:
             waits.append(age)
-        elif verdict["type"] != "Issued" and age < RECENT:
-            name, message = metadata["name"][:MAX_NAME_LENGTH], verdict.get("message", "")
-            case = _Refused(age, username, metadata.get("namespace"), name, message)
-            refused[verdict.get("reason", "no reason")].append(case)
+        elif age < RECENT:
+            namespace = request.namespace if isinstance(request, PodRequest) else None
+            name = request.name[:MAX_NAME_LENGTH]
+            case = _Refused(age, request.username, namespace, name, refusal.message)
+            refused[refusal.reason].append(case)
 
     await list_each(
         site.api, resource, take, fieldSelector=f"spec.signerName={site.config.signer_name}"
@@ -77,19 +82,24 @@ async def _survey(site: Installation, resource: Resource) -> list[Finding]:
         who = some(list({case.username for case in cases}), most=3)
         cause = f"{len(cases)} {resource.plural} refused in the last hour for {reason}, from {who}"
         latest = min(cases, key=lambda case: case.age)
-        # The CA's fault and no workload's. An agent asks again every minute while that lasts.
-        is_standing = reason == Reason.ISSUANCE and latest.age < STANDING
+        # `Issuance` is the CA's fault. Agents retry every minute, so a recent one means it persists.
+        is_ongoing = reason == Reason.ISSUANCE and latest.age < ONGOING
         findings.append(
-            (problem if is_standing else warning)(cause, _remedy(reason, resource, latest))
+            (problem if is_ongoing else warning)(cause, _remedy(reason, resource, latest))
         )
     return findings
 
 
-def _outcome(resource: Resource, item: Json) -> tuple[str, Json | None]:
-    if resource != SIGNING_REQUESTS:
-        return PodRequest.from_json(item).username, verdict_of(item)
-    csr = SigningRequest.from_json(item)
-    return csr.username, {"type": "Issued"} if csr.certificate else csr.refusal
+def _read(
+    resource: Resource, item: Json
+) -> tuple[SigningRequest | PodRequest, bool, Condition | None]:
+    """The request, whether it is issued, and the condition that refuses it."""
+    if resource == SIGNING_REQUESTS:
+        csr = SigningRequest.from_json(item)
+        return csr, bool(csr.certificate), csr.refusal
+    verdict = verdict_of(item)
+    is_issued = verdict is not None and verdict.type == "Issued"
+    return PodRequest.from_json(item), is_issued, None if is_issued else verdict
 
 
 def _remedy(reason: str, resource: Resource, case: _Refused) -> str:

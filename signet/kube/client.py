@@ -14,7 +14,8 @@ import trio
 
 from signet.errors import SignetError, printable
 from signet.kube.endpoint import Cluster
-from signet.kube.resources import Json, metadata_of
+from signet.kube.objects import Metadata
+from signet.kube.resources import Json
 from signet.kube.server_clock import ServerClock
 from signet.kube.session import Session
 from signet.kube.streams import check_size
@@ -112,16 +113,22 @@ class Api:
         body = changes | {"metadata": changes.get("metadata", {}) | {"resourceVersion": version}}
         await self._call("PATCH", path, body, "application/merge-patch+json", _METADATA)
 
-    async def set_status(self, path: str, metadata: Json, signer_name: str, status: Json) -> Json:
+    async def set_status(
+        self, path: str, metadata: Metadata, signer_name: str, status: Json
+    ) -> Metadata:
         """Only if the object is still at its metadata's version. Returns the new metadata.
 
         This costs the API server far less than a patch. It keeps the stored spec, but mutating
         webhooks see the one that is sent, and they choose requests by the signer's name.
         """
-        body = {"metadata": metadata, "spec": {"signerName": signer_name}, "status": status}
+        body = {
+            "metadata": metadata.to_json(),
+            "spec": {"signerName": signer_name},
+            "status": status,
+        }
         reply = await self._call("PUT", path, body, accept=_METADATA)
         with self.reading():
-            return metadata_of(reply)
+            return Metadata.from_json(reply["metadata"])
 
     async def delete(self, path: str) -> None:
         await self._call("DELETE", path)

@@ -5,7 +5,8 @@ from typing import Self
 
 import attrs
 
-from signet.kube.resources import CERTIFICATES, Json, Resource, metadata_of
+from signet.kube.objects import Condition, Metadata, conditions_of, first_of
+from signet.kube.resources import CERTIFICATES, Json, Resource
 
 # v1beta1 comes first: v1 hides the key of a request that a kubelet before 1.36 made.
 POD_REQUESTS = [
@@ -18,8 +19,10 @@ _DEFAULT_MAX_SECONDS = 86400
 
 @attrs.frozen
 class PodRequest:
+    """Kubelet's request for one pod: its service account, its key and the proof of that key."""
+
     namespace: str
-    metadata: Json
+    metadata: Metadata
     signer_name: str
     service_account: str  # The API server checks this against the pod when a node asks.
     pod: str
@@ -40,7 +43,7 @@ class PodRequest:
 
         return cls(
             namespace=item["metadata"]["namespace"],
-            metadata=metadata_of(item),
+            metadata=Metadata.from_json(item["metadata"]),
             signer_name=spec["signerName"],
             service_account=spec["serviceAccountName"],
             pod=spec["podName"],
@@ -54,7 +57,7 @@ class PodRequest:
 
     @property
     def name(self) -> str:
-        return str(self.metadata["name"])
+        return self.metadata.name
 
     @property
     def shows_key(self) -> bool:
@@ -65,6 +68,6 @@ class PodRequest:
         return f"system:serviceaccount:{self.namespace}:{self.service_account}"
 
 
-def verdict_of(item: Json) -> Json | None:
-    conditions = item.get("status", {}).get("conditions") or ()
-    return next((c for c in conditions if c["type"] in ("Issued", "Denied", "Failed")), None)
+def verdict_of(item: Json) -> Condition | None:
+    """The condition that answers a request. None while it is pending."""
+    return first_of(conditions_of(item), "Issued", "Denied", "Failed")

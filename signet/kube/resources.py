@@ -9,11 +9,12 @@ Json = dict[str, Any]
 CERTIFICATES = "certificates.k8s.io"
 RBAC = "rbac.authorization.k8s.io"
 MANAGED_BY = "app.kubernetes.io/managed-by"
-_ERASED_IF_ABSENT = ("generateName", "labels", "annotations", "finalizers", "ownerReferences")
 
 
 @attrs.frozen
 class Resource:
+    """A kind of object in one API version, from which URL paths are built."""
+
     plural: str
     group: str = ""
     version: str = "v1"
@@ -31,13 +32,6 @@ class Resource:
         # A CSR's name may hold nearly anything, `?` and newlines included.
         parts = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part)
         return "/".join(("/apis" if self.group else "/api", self.api_version, *parts))
-
-
-def metadata_of(item: Json) -> Json:
-    """What a write must send back, so that it is conditional and labels and the like stay."""
-    metadata = item["metadata"]
-    required = {"name": metadata["name"], "resourceVersion": metadata["resourceVersion"]}
-    return required | {key: metadata[key] for key in _ERASED_IF_ABSENT if key in metadata}
 
 
 CONFIG_MAPS = Resource("configmaps")

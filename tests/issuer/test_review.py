@@ -13,6 +13,7 @@ from signet.errors import SignetError
 from signet.issuer.signing.review import Approved, Rules, review_csr, review_pod
 from signet.issuer.signing.signer import Signer
 from signet.kube.csr import SigningRequest
+from signet.kube.objects import Metadata
 from signet.kube.pod_request import PodRequest
 from signet.pki import leaf
 from signet.pki.bundle import Bundle
@@ -31,7 +32,7 @@ RULES = Rules("example.com/signet", "example.com", 7200)
 ALLOWLIST = Allowlist.parse(["shop:web"])
 WEB = SpiffeId("example.com", Account("shop", "web"))
 GOOD = SigningRequest(
-    metadata={},
+    metadata=Metadata("web", "1"),
     signer_name=RULES.signer_name,
     username="system:serviceaccount:shop:web",
     pod=None,

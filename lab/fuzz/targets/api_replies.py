@@ -94,6 +94,7 @@ _VERSION = {"resourceVersion": "3"}
 API_REPLY: Target = {
     listing: [
         _json(metadata=_VERSION, items=[_CSR, _POD]),
+        _json(items=[_CSR], size=12, metadata=_VERSION),
         _json(metadata=_VERSION | {"continue": "more"}, items=[_CSR])
         + b"\0"
         + _json(metadata=_VERSION, items=None),

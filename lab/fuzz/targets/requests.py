@@ -9,6 +9,7 @@ from lab.fuzz.samples import KEY
 from lab.fuzz.target import Target, rejecting
 from signet.issuer.signing.review import Rules, review_csr, review_pod
 from signet.kube.csr import SigningRequest
+from signet.kube.objects import Metadata
 from signet.kube.pod_request import PodRequest
 from signet.pki.keys import ED25519
 from signet.pki.leaf import USAGES
@@ -18,6 +19,7 @@ from signet.policy.allowlist import Allowlist
 
 _SIGNER, _ACCOUNT = "example.com/signet", Account("shop", "web")
 _RULES, _ALLOWED = Rules(_SIGNER, "example.com", 3600), Allowlist.of([_ACCOUNT])
+_METADATA = Metadata("web", "1")
 _NAMES = x509.SubjectAlternativeName(
     [x509.UniformResourceIdentifier("spiffe://example.com/ns/shop/sa/web")]
 )
@@ -27,7 +29,7 @@ _CSRS = [_EMPTY.add_extension(_NAMES, critical).sign(KEY, None) for critical in 
 
 
 def csr_pem(data: bytes) -> None:
-    csr = SigningRequest({}, _SIGNER, _ACCOUNT.username, None, tuple(USAGES), 3600, data)
+    csr = SigningRequest(_METADATA, _SIGNER, _ACCOUNT.username, None, tuple(USAGES), 3600, data)
     with rejecting(Refusal):
         approved = review_csr(csr, _RULES, _ALLOWED)
     theirs = x509.load_pem_x509_csr(data)
@@ -45,7 +47,7 @@ def csr_der(data: bytes) -> None:
 
 def pod_stub(data: bytes) -> None:
     """Only a stub's key is used, so it may hold what cryptography would refuse."""
-    pod = PodRequest("shop", {}, _SIGNER, "web", "web-0", "uid", 3600, False, data, b"", b"")
+    pod = PodRequest("shop", _METADATA, _SIGNER, "web", "web-0", "uid", 3600, False, data, b"", b"")
     with rejecting(Refusal):
         approved = review_pod(pod, _RULES, _ALLOWED)
     assert approved.public_key == KEY.public_key()

@@ -12,6 +12,7 @@ from signet.issuer.signing.context import APPROVED_REASON, IssuanceContext
 from signet.issuer.signing.review import review_csr
 from signet.kube.controller import Requeue
 from signet.kube.csr import SigningRequest
+from signet.kube.objects import Condition, Metadata
 from signet.kube.resources import SIGNING_REQUESTS, Json
 from signet.pki import pem
 from signet.pki.authority import BACKDATE
@@ -42,7 +43,7 @@ class SigningRequests(Runnable):
         if csr.refusal or csr.signer_name != self._context.rules.signer_name:
             return None
         if len(csr.request) > MAX_REQUEST_BYTES:
-            csr = attrs.evolve(csr, request=b"")  # Just as malformed, and takes no memory.
+            csr = attrs.evolve(csr, request=b"")  # Gets the same denial, in no memory.
         return csr
 
     async def _decide(self, csr: SigningRequest, seen: Seen) -> Requeue | None:
@@ -63,7 +64,7 @@ class SigningRequests(Runnable):
                 csr = await self._add(csr, "Approved", APPROVED_REASON, message)
             leaf = await context.signer.sign(approved, BACKDATE)
         except Refusal as refusal:
-            # An approval cannot be taken back.
+            # The API server lets nobody deny a request that is approved.
             kind = "Failed" if csr.condition("Approved") else "Denied"
             await self._add(csr, kind, refusal.reason, str(refusal))
             context.audit.refused(who, kind, refusal)
@@ -71,19 +72,18 @@ class SigningRequests(Runnable):
 
         certificate = base64.b64encode(pem.of_certificates([leaf])).decode()
         with context.audit.issuing(who, approved, leaf, seen.first):
-            await self._write(
-                csr, "status", {"conditions": csr.conditions, "certificate": certificate}
-            )
+            await self._write(csr, "status", certificate=certificate)
         return None
 
     async def _add(
         self, csr: SigningRequest, kind: str, reason: str, message: str
     ) -> SigningRequest:
-        conditions = (*csr.conditions, self._context.condition(kind, reason, message))
+        added = Condition(self._context.condition(kind, reason, message))
+        csr = attrs.evolve(csr, conditions=(*csr.conditions, added))
         subresource = "status" if kind == "Failed" else "approval"
-        metadata = await self._write(csr, subresource, {"conditions": conditions})
-        return attrs.evolve(csr, metadata=metadata, conditions=conditions)
+        return attrs.evolve(csr, metadata=await self._write(csr, subresource))
 
-    async def _write(self, csr: SigningRequest, subresource: str, status: Json) -> Json:
+    async def _write(self, csr: SigningRequest, subresource: str, **more: str) -> Metadata:
         path = SIGNING_REQUESTS.path(csr.name, subresource)
+        status = {"conditions": [condition.to_json() for condition in csr.conditions], **more}
         return await self._context.api.set_status(path, csr.metadata, csr.signer_name, status)

@@ -23,14 +23,14 @@ from signet.pki.refusal import Reason, Refusal
 from signet.runtime import log
 from signet.runtime.clock import timestamp
 
-# The API server wants notBefore within five minutes of its own clock. This leaves two for a
-# slow peer, and three for a slow issuer.
+# The API server wants notBefore within five minutes of its own clock. This allows a peer's clock
+# to be two minutes behind, and the issuer's three.
 BACKDATE = timedelta(minutes=2)
 ALLOWLIST_GRACE_SECONDS = 120
 
 
 def refresh_after(lifetime: timedelta, jitter: float) -> timedelta:
-    """Up to a tenth before half-life. Even for an hour that is ten minutes from both ends."""
+    """At 45 to 50% of the lifetime. The API server wants it ten minutes from either end."""
     return lifetime / 2 * (1 - jitter / 10)
 
 
@@ -83,7 +83,7 @@ class PodRequests(Runnable):
         try:
             leaf = await context.signer.sign(approved, BACKDATE)
         except Refusal as refusal:
-            raise SignetError(str(refusal)) from refusal  # Pending: a rotation will mend it.
+            raise SignetError(str(refusal)) from refusal  # Stays pending until a CA rotation.
         issued = context.condition("Issued", APPROVED_REASON, f"issued for {approved.identity}")
         with context.audit.issuing(who, approved, leaf, seen.first):
             await self._write(request, {"conditions": [issued]} | _delivery(leaf))
