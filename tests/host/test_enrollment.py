@@ -385,6 +385,12 @@ async def test_a_secret_that_is_never_filled_in_names_the_controller(machine, pr
     ],
 )
 def test_a_claimed_host_without_a_certificate_is_a_failure(conditions, message):
-    csr = SigningRequest({"name": "csr"}, "a.b/c", "user", None, (), 600, b"", conditions)
+    csr = SigningRequest.from_json(
+        {
+            "metadata": {"name": "csr", "resourceVersion": "1"},
+            "spec": {"signerName": "a.b/c", "request": ""},
+            "status": {"conditions": conditions},
+        }
+    )
     with pytest.raises(SignetError, match=f"db is claimed, but .*{message}"):
         outcome.leaf_of(csr, "db")
