@@ -25,7 +25,7 @@ def bootstrap(
     common_name: str,
     validity: timedelta,
     now: datetime,
-    token: Pkcs11Uri | None = None,
+    hsm: Pkcs11Uri | None = None,
 ) -> Authority:
     """Make a CA. Nothing is overwritten, and a failure leaves nothing behind."""
     with files.locked(directory, RIVAL), files.writing(directory):
@@ -37,7 +37,7 @@ def bootstrap(
                     " choose another --output-dir, or see `signet rotate`"
                 )
         subject = x509.Name([x509.NameAttribute(x509.OID_COMMON_NAME, common_name)])
-        authority = Authority.create(keys.generate(token), subject, now, validity)
+        authority = Authority.create(keys.generate(hsm), subject, now, validity)
         root = pem.of_certificates([authority.root])
         _publish(directory, {KEY: keys.encode(authority.key), CERTIFICATE: root, BUNDLE: root})
     return authority
@@ -58,7 +58,7 @@ def _publish(directory: Path, contents: dict[str, bytes]) -> None:
 
 
 def _clear_staging(directory: Path) -> None:
-    """Take back a set of files that is not whole, even one that a killed run left."""
+    """Remove the staging directory, and undo an incomplete bootstrap, even a killed one."""
     staging = directory / _STAGING
     if not staging.exists():
         return

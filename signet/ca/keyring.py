@@ -14,8 +14,8 @@ from signet.pki import pem
 from signet.pki.authority import Authority, check_root, dates, fingerprint, is_in_date, short_name
 from signet.runtime import files
 
-# RFC 7468 §5.2 allows explanatory text. These lines name a root that was compromised, and one
-# that the operator took out; and give the proof of a compromise (ca/revocation.py).
+# Notes above the PEM blocks of ca.crt, as RFC 7468 §5.2 allows. They name a compromised root, a
+# root that the operator dropped, and the proof of a compromise (ca/revocation.py).
 REPLACES, DROPS, REVOCATION = "Replaces: ", "Drops: ", "Revocation: "
 _NOTE = re.compile(
     f"(?:{REPLACES}|{DROPS})[0-9a-f]{{64}}|{REVOCATION}[0-9a-f]{{64}} [0-9a-f]{{128}}"
@@ -40,6 +40,8 @@ class CaFiles:
 
 @attrs.frozen
 class Keyring:
+    """The CA as loaded: each root with its key, and what ca.crt says of removed roots."""
+
     authorities: dict[str, Authority]  # By fingerprint, oldest first.
     replaces: frozenset[str] = frozenset()
     drops: frozenset[str] = frozenset()
@@ -47,7 +49,7 @@ class Keyring:
 
     @classmethod
     def parse(cls, ca: CaFiles) -> Self:
-        """A key with no root is passed over: a killed `rotate` can leave one."""
+        """A key with no root is ignored: a killed `rotate` can leave one."""
         with about(ca.certificate_path):
             roots = pem.certificates(ca.certificates)
             for root in roots:

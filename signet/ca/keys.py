@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @attrs.frozen(repr=False)
 class Keys:
+    """The private keys of a CA, before they are matched with its roots."""
+
     in_memory: list[Ed25519PrivateKey]
     uris: list[Pkcs11Uri]
 
@@ -33,8 +35,8 @@ class Keys:
             if key.public_key() == public_key:
                 return Authority(root, key)
         for uri in self.uris:
-            if token_key := _token_keys().find(uri, public_key):
-                return Authority(root, token_key)
+            if hsm_key := _hsm_key_class().find(uri, public_key):
+                return Authority(root, hsm_key)
         return None
 
 
@@ -43,8 +45,8 @@ def uris_in(text: bytes) -> list[Pkcs11Uri]:
     return [Pkcs11Uri.parse(line) for line in lines if line.lower().startswith(SCHEME)]
 
 
-def generate(token: Pkcs11Uri | None) -> Ed25519PrivateKey:
-    return _token_keys().create(token.token, token.label) if token else Ed25519PrivateKey.generate()
+def generate(hsm: Pkcs11Uri | None) -> Ed25519PrivateKey:
+    return _hsm_key_class().create(hsm.address, hsm.label) if hsm else Ed25519PrivateKey.generate()
 
 
 def uri_of(key: Ed25519PrivateKey) -> Pkcs11Uri | None:
@@ -56,7 +58,7 @@ def encode(key: Ed25519PrivateKey) -> bytes:
     return f"{uri}\n".encode() if (uri := uri_of(key)) else pem.of_key(key)
 
 
-def _token_keys() -> "type[HsmKey]":
+def _hsm_key_class() -> "type[HsmKey]":
     if not find_spec("pkcs11"):
         raise SettingError("a pkcs11: key needs the optional extra; install signet[pkcs11]")
     from signet.ca.pkcs11.key import HsmKey

@@ -28,20 +28,22 @@ class Successor:
 
     now: datetime
     validity: timedelta
-    token: Pkcs11Uri | None = None  # By default, wherever the newest key is.
+    hsm: Pkcs11Uri | None = None  # By default, wherever the newest key is.
 
 
 @attrs.frozen
 class Change:
+    """What a rotation did to the roots, for the command to report."""
+
     added: x509.Certificate | None
     kept: list[x509.Certificate]
     removed: list[x509.Certificate]
     set_aside: Path | None = None
-    lacks_proof: bool = False  # A compromised root's key was not at hand to sign its revocation.
+    lacks_proof: bool = False  # A compromised root's key was not available to sign its revocation.
 
 
 def add_successor(directory: Path, successor: Successor) -> Change:
-    """Removes nothing, since only the cluster knows which root is signing."""
+    """Add a root. It removes none, since only the cluster knows which root is signing."""
     with _opened(directory) as (old, roots):
         *_, newest = _keyring(directory, roots).authorities.values()
         new = _make(successor, newest.root, keys.uri_of(newest.key))
@@ -51,7 +53,7 @@ def add_successor(directory: Path, successor: Successor) -> Change:
 
 
 def replace_all(directory: Path, successor: Successor) -> Change:
-    """Needs only the old certificates, so that it also mends a CA whose key is lost."""
+    """Replace every root. It needs no old key, so it also recovers a CA whose key is lost."""
     with _opened(directory) as (old, roots):
         uris = keys.uris_in(old.get(KEY, b""))
         new = _make(successor, roots[-1], uris[-1] if uris else None)
@@ -66,7 +68,7 @@ def replace_all(directory: Path, successor: Successor) -> Change:
 
 
 def drop(directory: Path, names: Iterable[str], now: datetime) -> Change:
-    """Needs only the keys of the roots that stay."""
+    """Remove these roots. It needs only the keys of those that stay."""
     with _opened(directory) as (old, roots):
         dropped = list(dict.fromkeys(_named(roots, name) for name in names))
         if not (kept := [root for root in roots if root not in dropped]):
@@ -104,7 +106,7 @@ def _keyring(directory: Path, roots: list[x509.Certificate]) -> Keyring:
 def _prove_compromised(
     key_file: bytes, roots: list[x509.Certificate]
 ) -> dict[x509.Certificate, str]:
-    """For each root whose key is at hand. A key that is lost must not stop its replacement."""
+    """A proof for each root whose key is available. A lost key must not stop the rotation."""
     proofs = {}
     for root in roots:
         with suppress(SignetError):
@@ -115,8 +117,8 @@ def _prove_compromised(
 
 
 def _make(successor: Successor, newest: x509.Certificate, its_key: Pkcs11Uri | None) -> Authority:
-    token = successor.token or (Pkcs11Uri(its_key.token) if its_key else None)
-    return Authority.create(keys.generate(token), newest.subject, successor.now, successor.validity)
+    hsm = successor.hsm or (Pkcs11Uri(its_key.address) if its_key else None)
+    return Authority.create(keys.generate(hsm), newest.subject, successor.now, successor.validity)
 
 
 def _named(roots: list[x509.Certificate], name: str) -> x509.Certificate:
@@ -145,11 +147,11 @@ def _write_keys(directory: Path, *parts: bytes) -> None:
 
 
 def _write_roots(
-    directory: Path, roots: list[x509.Certificate], old: dict[str, bytes], news: Iterable[str] = ()
+    directory: Path, roots: list[x509.Certificate], old: dict[str, bytes], added: Iterable[str] = ()
 ) -> None:
-    """What earlier changes noted stays: their Secret may never have been applied."""
+    """Keeps the notes of earlier changes, since the cluster may not have seen those yet."""
     notes = notes_in(old[CERTIFICATE])
-    preamble = "".join(f"{line}\n" for line in sorted(notes.union(news))).encode()
+    preamble = "".join(f"{line}\n" for line in sorted(notes.union(added))).encode()
     bundle = pem.of_certificates(roots)
     files.replace(directory / CERTIFICATE, preamble + bundle, MODES[CERTIFICATE])
     files.replace(directory / BUNDLE, bundle, MODES[BUNDLE])

@@ -22,7 +22,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        # What is imported stays to the end. Keeping the collector off it shortens start and exit.
+        # Modules live until exit, so hiding them from the collector speeds up start and exit.
         gc.disable()
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         gc.freeze()

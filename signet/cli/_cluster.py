@@ -1,4 +1,4 @@
-"""How a command that an operator types asks the cluster."""
+"""Runs an operator's command against the API server."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar

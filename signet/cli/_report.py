@@ -13,7 +13,7 @@ def report(facts: object, text: str, as_json: bool) -> None:
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns. A cell may hold someone else's text."""
+    """Aligned columns. A cell may hold untrusted text."""
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

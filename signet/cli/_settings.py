@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_NAMESPACE = "signet-system"
-MAX_SECONDS = 2**31 - 1  # The API holds intervals as int32.
+MAX_SECONDS = 2**31 - 1  # The API holds lifetimes as int32.
 _CONTEXT = "signet.context"
 
 
@@ -137,7 +137,7 @@ signer_name = setting(
 state_namespace = setting(
     "--state-namespace",
     "SIGNET_STATE_NAMESPACE",
-    "Where the issuer keeps its records.",
+    "The namespace of the issuer's own ConfigMaps.",
     type=NAMESPACE,
     show_default="its pod's namespace, or else signet-system",
 )
@@ -149,7 +149,7 @@ def home_namespace(given: str | None) -> str:
     """The value of --state-namespace, with its default."""
     from signet.kube.cluster import own_namespace, uses_pod_account
 
-    # The pod of an operator who brings a kubeconfig may be anywhere, even in another cluster.
+    # An operator's command that uses a kubeconfig may run in an unrelated pod, or cluster.
     ctx = click.get_current_context()
     is_issuers_pod = ctx.command.name == "run" or uses_pod_account(
         ctx.params.get("kubeconfig"), for_operator=True

@@ -33,7 +33,7 @@ validity_days = setting(
 pkcs11 = setting(
     "--pkcs11",
     None,
-    "Make the key in this token (docs/hsm.md); ca.key then holds its URI.",
+    "Make the key in this HSM (docs/hsm.md); ca.key then holds its URI.",
     type=Parsed("uri", Pkcs11Uri.parse),
 )
 
@@ -56,7 +56,7 @@ def command(
     """Make the CA. It never overwrites one."""
     validity = timedelta(days=validity_days)
     root = directory.bootstrap(output_dir, common_name, validity, clock.now(), pkcs11).root
-    backup = "it only names the key, so back the token up" if pkcs11 else "keep a copy offline"
+    backup = "it only names the key, so back the HSM up" if pkcs11 else "keep a copy offline"
     text = (
         f"Made root {short_name(root)} in {output_dir},"
         f" valid until {root.not_valid_after_utc:%F}\n"

@@ -1,4 +1,4 @@
-"""Requests that wait, and those that were refused. The API server keeps them for about an hour."""
+"""Checks for pending and refused requests. Kubernetes keeps them for about an hour."""
 
 import re
 import shlex
@@ -82,7 +82,7 @@ async def _survey(site: Installation, resource: Resource) -> list[Finding]:
         who = some(list({case.username for case in cases}), most=3)
         cause = f"{len(cases)} {resource.plural} refused in the last hour for {reason}, from {who}"
         latest = min(cases, key=lambda case: case.age)
-        # `Issuance` is the CA's fault. Agents retry every minute, so a recent one means it persists.
+        # `Issuance` is the CA's fault. Agents retry each minute, so a recent one means it lasts.
         is_ongoing = reason == Reason.ISSUANCE and latest.age < ONGOING
         findings.append(
             (problem if is_ongoing else warning)(cause, _remedy(reason, resource, latest))

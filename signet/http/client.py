@@ -1,4 +1,7 @@
-"""An httpx transport of h11 on trio, which costs far less per request than the general pool."""
+"""An httpx transport for one server: h11 on trio, with a stack of idle connections.
+
+httpx's own connection pool is not used because, with it, the issuer took about three times the CPU.
+"""
 
 import ssl
 from collections.abc import AsyncIterator, Iterator
@@ -14,22 +17,24 @@ from signet.http.client_socket import ClientSocket, root_cause
 from signet.http.connection import HttpConnection
 from signet.http.proxy import PORTS, Proxy
 
-# Less than load balancers leave a quiet connection alone.
+# Below the idle timeouts of common load balancers.
 KEEP_ALIVE_SECONDS = 30
 
 
 @attrs.define
 class _Connection:
-    line: ClientSocket
+    """A socket and its HTTP state, kept between requests."""
+
+    socket: ClientSocket
     http: HttpConnection
     idle_since: float = 0.0
 
     def is_usable(self) -> bool:
-        return trio.current_time() - self.idle_since < KEEP_ALIVE_SECONDS and self.line.is_quiet()
+        return trio.current_time() - self.idle_since < KEEP_ALIVE_SECONDS and self.socket.is_idle()
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """For one server. Each request under way has a connection to itself; callers set deadlines."""
+    """Sends each request on a connection of its own, reusing idle ones. Callers set deadlines."""
 
     def __init__(self, tls: ssl.SSLContext | None = None, proxy: Proxy | None = None) -> None:
         self._tls = tls
@@ -59,20 +64,20 @@ class Transport(httpx.AsyncBaseTransport):
         assert tls or url.scheme == "http"
         name = request.extensions.get("sni_hostname") or url.raw_host
         if not (self._proxy and tls):
-            line = await ClientSocket.open(url.raw_host, port, tls, name)
-            return _Connection(line, HttpConnection(line))
-        line = await self._proxy.tunnel_to(url)
-        with line.closed_on_failure():
+            socket = await ClientSocket.open(url.raw_host, port, tls, name)
+            return _Connection(socket, HttpConnection(socket))
+        socket = await self._proxy.tunnel_to(url)
+        with socket.closed_on_failure():
             # A socket can have only one layer of TLS, and the proxy's may be it.
-            inner = cast(trio.abc.Stream, line)
+            inner = cast(trio.abc.Stream, socket)
             stream = trio.SSLStream(inner, tls, server_hostname=name, https_compatible=True)
-        return _Connection(line, HttpConnection(stream))
+        return _Connection(socket, HttpConnection(stream))
 
     def _reuse(self) -> _Connection | None:
         while self._idle:
             if (connection := self._idle.pop()).is_usable():
                 return connection
-            connection.line.close()
+            connection.socket.close()
         return None
 
     def _release(self, connection: _Connection) -> None:
@@ -82,13 +87,13 @@ class Transport(httpx.AsyncBaseTransport):
             connection.idle_since = trio.current_time()
             self._idle.append(connection)
         else:
-            # Whatever cut or silenced this connection has probably done so to the others.
-            connection.line.close()
+            # Whatever broke this connection has probably broken the idle ones too.
+            connection.socket.close()
             self._close_idle()
 
     def _close_idle(self) -> None:
         while self._idle:
-            self._idle.pop().line.close()
+            self._idle.pop().socket.close()
 
 
 def _target(request: httpx.Request) -> bytes:
@@ -98,6 +103,8 @@ def _target(request: httpx.Request) -> bytes:
 
 @attrs.frozen
 class _Body(httpx.AsyncByteStream):
+    """A reply's body. Closing it gives the connection back to the transport."""
+
     transport: Transport
     connection: _Connection
 

@@ -7,13 +7,15 @@ import h11
 
 
 class Stream(Protocol):
+    """What HTTP needs of a connection: a `ClientSocket`, or any trio stream."""
+
     async def send_all(self, data: bytes) -> None: ...
     async def receive_some(self) -> bytes | bytearray: ...
 
 
 @attrs.frozen
 class HttpConnection:
-    """Raises `h11.ProtocolError` if the other side breaks off, or breaks the rules."""
+    """Drives h11 over a stream. Raises `h11.ProtocolError` if the peer hangs up or breaks HTTP."""
 
     stream: Stream
     state: h11.Connection = attrs.field(factory=lambda: h11.Connection(h11.CLIENT))
@@ -21,7 +23,7 @@ class HttpConnection:
     async def ask(
         self, method: str, target: bytes, headers: list[tuple[bytes, bytes]], body: bytes
     ) -> h11.Response:
-        """Returns once the reply has begun."""
+        """Send a request, and return the reply's head. The body is read afterwards."""
         head = h11.Request(method=method, target=target, headers=headers)
         events = (head, h11.Data(body), h11.EndOfMessage())
         await self.stream.send_all(b"".join([self.state.send(event) or b"" for event in events]))
@@ -35,7 +37,7 @@ class HttpConnection:
         return event
 
     async def body(self, limit: int) -> bytes | None:
-        """None if it is larger than the limit."""
+        """The whole body, or None if it is larger than the limit."""
         received = bytearray()
         while isinstance(event := await self.next_event(), h11.Data):
             received += event.data

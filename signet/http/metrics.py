@@ -37,6 +37,8 @@ def api_errors(counts: Mapping[str, int]) -> Metric:
 
 @attrs.frozen
 class _Collector:
+    """Adapts a function that yields metrics to what prometheus_client reads."""
+
     source: Callable[[], Iterable[Metric]]
 
     def collect(self) -> Iterable[Metric]:

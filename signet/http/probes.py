@@ -13,7 +13,7 @@ async def serve_probes(
     find_problems: Callable[[], list[str]],
     task_status: trio.TaskStatus[Address] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Liveness depends on nothing. Readiness names whatever is wrong."""
+    """/healthz always answers 200. /readyz answers 503, with the problems, while there are any."""
 
     async def answer(request: Request) -> Response:
         if request.path not in ("/healthz", "/readyz") or request.method not in ("GET", "HEAD"):

@@ -1,6 +1,7 @@
 """Reaching a server through an HTTP proxy (RFC 9110 §9.3.6), or a SOCKS5 one.
 
-httpx's own pool can do that, but never frees the place of a tunnel whose handshake has failed.
+httpx's own pool can do that, but it leaks a slot for each tunnel whose handshake fails. After a
+hundred such failures a daemon was cut off until it restarted.
 """
 
 import base64
@@ -41,30 +42,30 @@ class Proxy:
         raise SettingError("the proxy's address is unusable; use http://host:port")
 
     async def tunnel_to(self, server: httpx.URL) -> ClientSocket:
-        """The caller speaks TLS to the server through it."""
+        """Open a tunnel, in which the caller then speaks TLS to the server."""
         url, name = self.url, f"the proxy {self.url.netloc.decode()}"
         ask = _connect if url.scheme in PORTS else socks.connect
         try:
             port = url.port or _PROXY_PORTS[url.scheme]
-            line = await ClientSocket.open(url.raw_host, port, self.tls, url.raw_host)
-            with line.closed_on_failure():
-                if refusal := await ask(line, url, server):
+            socket = await ClientSocket.open(url.raw_host, port, self.tls, url.raw_host)
+            with socket.closed_on_failure():
+                if refusal := await ask(socket, url, server):
                     raise httpx.ProxyError(f"{name} {refusal}")
         except OSError as error:
             raise httpx.ProxyError(f"{name} failed: {root_cause(error)}") from error
         except h11.ProtocolError:  # Its text may quote our password.
             raise httpx.ProxyError(f"{name} hung up, or did not speak HTTP") from None
-        return line
+        return socket
 
 
-async def _connect(line: ClientSocket, proxy: httpx.URL, server: httpx.URL) -> str | None:
-    """Why the proxy opened no tunnel; None if it did."""
+async def _connect(socket: ClientSocket, proxy: httpx.URL, server: httpx.URL) -> str | None:
+    """Send CONNECT. Returns why the proxy refused, or None if the tunnel is open."""
     target = server.netloc if server.port else server.netloc + b":443"
     headers = [(b"Host", target)]
     if proxy.userinfo:
         login = base64.b64encode(f"{proxy.username}:{proxy.password}".encode())
         headers.append((b"Proxy-Authorization", b"Basic " + login))
-    status = (await HttpConnection(line).ask("CONNECT", target, headers, b"")).status_code
+    status = (await HttpConnection(socket).ask("CONNECT", target, headers, b"")).status_code
     return None if httpx.codes.is_success(status) else f"answered {status}"
 
 

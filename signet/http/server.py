@@ -1,4 +1,7 @@
-"""The one HTTP server: a single small request per connection, bounded in every way."""
+"""The HTTP server for probes, metrics and enrolment.
+
+It takes one request per connection, and limits connections, memory and time.
+"""
 
 import gc
 import socket
@@ -29,7 +32,7 @@ _BACKLOG = 65535  # The kernel lowers it to its own limit.
 
 @attrs.frozen
 class Request:
-    """What a handler is given."""
+    """An HTTP request, as a handler gets it."""
 
     method: str
     path: str
@@ -39,12 +42,12 @@ class Request:
 
 @attrs.frozen
 class Response:
-    """What a handler answers."""
+    """A handler's answer to an HTTP request."""
 
     status: int
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
-    # Called once the reply has left, or cannot. It may stop the server.
+    # Called after the reply is sent, or has failed to be. It may stop the server.
     then: Callable[[], None] = lambda: None
 
 
@@ -53,7 +56,7 @@ NOT_FOUND = Response(404, b"not found\n")
 
 @attrs.define(eq=False)
 class _Connection:
-    """A client's socket. It counts what arrives, which TLS, HTTP and the handler may all hold."""
+    """A client's socket. It counts the bytes received, for the server's memory limit."""
 
     tcp: trio.SocketStream
     scope: trio.CancelScope
@@ -102,7 +105,7 @@ class Server:
 
     async def _admit(self, tcp: trio.SocketStream) -> None:
         if len(self._connections) >= (MAX_TLS_CONNECTIONS if self.tls else MAX_CONNECTIONS):
-            # The oldest gives way, so that idle connections cannot shut a real client out.
+            # Drop the oldest, so that idle connections cannot shut a real client out.
             self._drop(self._connections[0])
         connection = _Connection(tcp, trio.move_on_after(EXCHANGE_SECONDS), self._limit_memory)
         self._connections.append(connection)
@@ -114,10 +117,10 @@ class Server:
         self._drop(connection)
         self._ended += 1
         if self.tls and self._ended % _TLS_CONNECTIONS_PER_COLLECTION == 0:
-            gc.collect()  # An SSLStream is a cycle, and Python cannot see OpenSSL's buffers in it.
+            gc.collect()  # Only the collector frees an SSLStream, and its OpenSSL buffers with it.
 
     def _limit_memory(self) -> None:
-        """The largest gives way, so that large requests cannot shut an ordinary one out."""
+        """Drop the largest, so that large requests cannot shut an ordinary one out."""
         while sum(each.received_bytes for each in self._connections) > MAX_RECEIVED_BYTES:
             self._drop(max(self._connections, key=lambda each: each.received_bytes))
 
@@ -128,12 +131,12 @@ class Server:
 
     async def _exchange(self, stream: trio.abc.Stream) -> None:
         http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
-        dialogue = HttpConnection(stream, http)
-        if not isinstance(head := await dialogue.next_event(), h11.Request):
+        connection = HttpConnection(stream, http)
+        if not isinstance(head := await connection.next_event(), h11.Request):
             return
         method, path = head.method.decode(), head.target.partition(b"?")[0].decode("latin-1")
         del head  # Parsed headers can take fifty times the memory that they were sent in.
-        if (body := await dialogue.body(self.max_body_bytes)) is None:
+        if (body := await connection.body(self.max_body_bytes)) is None:
             response = Response(413, b"the request is too large\n")
         else:
             client = stream.getpeercert(True) if isinstance(stream, trio.SSLStream) else None

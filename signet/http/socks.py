@@ -12,8 +12,8 @@ _IPV4, _NAME, _IPV6 = 1, 3, 4
 
 
 async def connect(stream: Stream, proxy: httpx.URL, server: httpx.URL) -> str | None:
-    """Why the proxy opened no tunnel; None if it did."""
-    # The proxy speaks only when spoken to, as does a TLS server, so nothing is read ahead.
+    """Ask for a tunnel. Returns why the proxy refused, or None if the tunnel is open."""
+    # Neither the proxy nor a TLS server sends unasked, so no byte of the tunnel is read here.
     received = bytearray()
 
     async def receive(count: int) -> bytes:
@@ -25,14 +25,16 @@ async def connect(stream: Stream, proxy: httpx.URL, server: httpx.URL) -> str | 
         return taken
 
     methods = bytes([_NO_LOGIN, _PASSWORD] if proxy.userinfo else [_NO_LOGIN])
-    await stream.send_all(bytes([_VERSION]) + _counted(methods))
+    await stream.send_all(bytes([_VERSION]) + _length_prefixed(methods))
     version, method = await receive(2)
     if version != _VERSION:
         return "did not speak SOCKS5"
     if method not in methods:
         return "asks for a login that its URL does not hold"
     if method == _PASSWORD:
-        login = _counted(proxy.username.encode()) + _counted(proxy.password.encode())
+        login = _length_prefixed(proxy.username.encode()) + _length_prefixed(
+            proxy.password.encode()
+        )
         await stream.send_all(b"\x01" + login)
         if (await receive(2))[1]:
             return "refused the user and password"
@@ -51,11 +53,11 @@ def _address(server: httpx.URL) -> bytes:
     try:
         address = ip_address(server.host)
     except ValueError:
-        return bytes([_NAME]) + _counted(server.raw_host)
+        return bytes([_NAME]) + _length_prefixed(server.raw_host)
     return bytes([_IPV4 if address.version == 4 else _IPV6]) + address.packed
 
 
-def _counted(field: bytes) -> bytes:
+def _length_prefixed(field: bytes) -> bytes:
     if len(field) > 255:
         raise ConnectionError("SOCKS5 takes no name or password of over 255 bytes")
     return bytes([len(field)]) + field

@@ -24,7 +24,7 @@ def client_context(authorities: bytes | None, key_and_chain: bytes | None = None
 
 
 def _trust(context: ssl.SSLContext, authorities: bytes) -> None:
-    """One block at a time, so that as in Go one that is unreadable does not cost the rest."""
+    """Load each block by itself, so that an unreadable one is skipped, as in Go."""
     text = authorities.decode("ascii", "ignore")
     for block in re.findall(f"(?m)^{ssl.PEM_HEADER}[^-]*{ssl.PEM_FOOTER}", text):
         with suppress(ssl.SSLError, ValueError):

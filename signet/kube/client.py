@@ -28,13 +28,15 @@ KUBECTL_RETRIES = 10
 
 NO_ANSWER = 0
 _JSON = "application/json"
-# Spares both ends the encoding of an object that the writer already has.
+# Asks for the metadata alone in a write's reply, which saves both ends CPU.
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-_MISSHAPEN = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 class ApiError(SignetError):
+    """A failed call. `status` is the HTTP status, or `NO_ANSWER` if no usable reply came."""
+
     def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.status = status
@@ -47,12 +49,12 @@ class ApiError(SignetError):
 
     @property
     def is_stale(self) -> bool:
-        """The object changed, or went, after we read it."""
+        """The object was changed or deleted after we read it."""
         return self.status in (404, 409)
 
     @property
     def is_too_large(self) -> bool:
-        """The object has no room for the change, or its name fits no URL."""
+        """The object would exceed etcd's limit, or its name is too long for a URL."""
         return self.status in (413, 414) or "etcdserver: request is too large" in str(self)
 
 
@@ -67,7 +69,11 @@ def tolerating(status: int) -> Iterator[None]:
 
 
 class Api:
-    """`retries` is how often a call that gets Retry-After is sent again. Daemons have own loops."""
+    """The client for one API server.
+
+    `retries` is how often a call that gets Retry-After is sent again. Daemons leave it at 0, since
+    their own loops retry.
+    """
 
     def __init__(self, cluster: Cluster, retries: int = 0) -> None:
         self.cluster = cluster
@@ -103,7 +109,7 @@ class Api:
 
     async def create_named(self, path: str, body: Json) -> None:
         """Create by server-side apply, which unlike POST a role can limit to one name."""
-        # Other content has another field manager, so that it conflicts rather than overwrites.
+        # The field manager depends on the content, so another writer conflicts, not overwrites.
         manager = f"signet-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:8]}"
         target = _target(path, {"fieldManager": manager})
         await self._call("PATCH", target, body, "application/apply-patch+yaml", _METADATA)
@@ -116,7 +122,7 @@ class Api:
     async def set_status(
         self, path: str, metadata: Metadata, signer_name: str, status: Json
     ) -> Metadata:
-        """Only if the object is still at its metadata's version. Returns the new metadata.
+        """Replace the status, if the object is still at this version. Returns the new metadata.
 
         This costs the API server far less than a patch. It keeps the stored spec, but mutating
         webhooks see the one that is sent, and they choose requests by the signer's name.
@@ -135,11 +141,11 @@ class Api:
 
     @asynccontextmanager
     async def stream(self, path: str, **query: str | int) -> AsyncIterator[AsyncIterator[bytes]]:
-        """A reply that goes on. The deadline covers only its start."""
+        """The body of a list or a watch, in chunks. The deadline covers only the reply's head."""
         await self.authenticate()
         # Of Secrets we list only the metadata, so that no token leaves the API server.
         accept = _METADATA_LIST if path.endswith("/secrets") else _JSON
-        with self._in_time() as scope:
+        with self._deadline() as scope:
             reply = await self._send(scope, "GET", _target(path, query), {"Accept": accept})
             async with aclosing(reply):
                 scope.deadline = math.inf
@@ -147,10 +153,10 @@ class Api:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """For code that takes a reply apart. Something in between may have answered instead."""
+        """Turns an error in parsing a reply into an `ApiError`: a gateway may have answered."""
         try:
             yield
-        except _MISSHAPEN as error:
+        except _MALFORMED as error:
             cause = f"the reply is not what Kubernetes sends ({type(error).__name__}: {error})"
             raise self.failure(NO_ANSWER, cause) from error
 
@@ -168,7 +174,7 @@ class Api:
                 "; check that there is a token or client certificate, current and for this cluster"
             )
         elif status == 403:
-            cause += "; grant that right with a role and a binding (docs/deploy.md)"
+            cause += "; grant that permission with a role and a binding (docs/deploy.md)"
         return ApiError(status, cause, retry_after)
 
     async def _call(
@@ -182,20 +188,20 @@ class Api:
         headers = {"Accept": accept, "Content-Type": content_type}
         content = None if body is None else json.dumps(body).encode()
         await self.authenticate()
-        with self._in_time() as scope:
+        with self._deadline() as scope:
             text = await self._read(await self._send(scope, method, target, headers, content))
         with self.reading():
             return {**json.loads(text)}
 
     async def authenticate(self) -> None:
-        """Outside the call's deadline, since a credential plugin has its own."""
+        """Refresh the credentials, outside the call's deadline: an exec plugin has its own."""
         try:
             await self._session.refresh()
         except SignetError as error:
             raise ApiError(NO_ANSWER, str(error)) from error
 
     @contextmanager
-    def _in_time(self) -> Iterator[trio.CancelScope]:
+    def _deadline(self) -> Iterator[trio.CancelScope]:
         try:
             with trio.CancelScope(relative_deadline=CALL_SECONDS) as scope:
                 yield scope
@@ -231,19 +237,19 @@ class Api:
             await trio.sleep(error.retry_after)
 
     async def _read(self, reply: httpx.AsyncByteStream) -> bytearray:
-        body, has_turn = bytearray(), False
+        body, has_lock = bytearray(), False
         try:
             async for chunk in reply:
                 body += chunk
                 if len(body) > LARGE_REPLY_BYTES:
                     with self.reading():
                         check_size(len(body))
-                    if not has_turn:
-                        # Others decide how large their objects are, so only one is read at a time.
+                    if not has_lock:
+                        # Tenants choose the size, so read one large reply at a time.
                         await self._large_reply.acquire()
-                        has_turn = True
+                        has_lock = True
         finally:
-            if has_turn:
+            if has_lock:
                 self._large_reply.release()
             await reply.aclose()
         return body
@@ -255,7 +261,7 @@ def _target(path: str, query: dict[str, str | int]) -> str:
 
 def _message(body: bytearray) -> str:
     """A Status object's message. Flow control and load balancers answer in plain text."""
-    with suppress(*_MISSHAPEN):
+    with suppress(*_MALFORMED):
         return str(json.loads(body)["message"])
     return body.decode(errors="replace").strip()
 

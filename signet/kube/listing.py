@@ -18,7 +18,7 @@ _ALL = 0
 async def list_each(
     api: Api, resource: Resource, take: Callable[[Json], None], **query: str
 ) -> str:
-    """Returns the version from which to watch. `take` may be given an object twice."""
+    """Call `take` with each object, maybe twice. Returns the version from which to watch."""
     limit, token = PAGE_SIZE, ""
     while True:
         metadata = await _page(api, resource, take, {**query, "limit": limit, "continue": token})
@@ -27,7 +27,7 @@ async def list_each(
         if not following:
             return version
         if len(following) > MAX_TOKEN_LENGTH:
-            # It holds the last object's name, and a CSR's can be too long for any URL.
+            # The token holds the last object's name, and a CSR's can be too long for any URL.
             limit = _ALL
         else:
             token = following

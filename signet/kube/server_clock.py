@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 
 class ServerClock:
-    """The last Date that was seen, moved on by the monotonic clock. It is good to a second."""
+    """Tells the server's time to within a second: the last Date seen, plus the time since."""
 
     def __init__(self) -> None:
         self._header = ""

@@ -27,7 +27,7 @@ class Session:
         self._prefix = cluster.server.raw_path.rstrip(b"/")
 
     async def refresh(self) -> None:
-        """Read the credentials if they are due. Raises `SignetError` if they are unusable."""
+        """Reload credentials that are stale. Raises `SignetError` if they are unusable."""
         if trio.current_time() < self._good_until:
             return
         async with self._refreshing:

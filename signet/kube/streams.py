@@ -22,7 +22,7 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class Lines:
-    """Splits at LF alone: the server sends U+0085 raw, which text functions take for a newline."""
+    """Splits a watch into events, at LF alone: `str.splitlines` would also split at U+0085."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()

@@ -13,7 +13,7 @@ from signet.runtime.changes import Wakeup
 
 @attrs.define
 class _Lane:
-    """Keys in one lane. Each batch is served whole before later arrivals."""
+    """One tenant's keys. Each batch is served whole before later arrivals."""
 
     name: str
     batch: list[str] = attrs.field(factory=list)
@@ -27,19 +27,19 @@ class _Lane:
 
 
 class FairQueue:
-    """Holds each key at most once. Lanes take turns."""
+    """A work queue that serves its lanes round-robin, and holds each key at most once."""
 
     def __init__(self) -> None:
         self._queued: set[str] = set()
         self._lanes: dict[str, _Lane] = {}
-        self._line_up, self._turns = trio.open_memory_channel[_Lane](math.inf)
+        self._waiting, self._turns = trio.open_memory_channel[_Lane](math.inf)
 
     def put(self, lane: str, key: str) -> None:
         if key not in self._queued:
             self._queued.add(key)
             if lane not in self._lanes:
                 self._lanes[lane] = _Lane(lane)
-                self._line_up.send_nowait(self._lanes[lane])
+                self._waiting.send_nowait(self._lanes[lane])
             self._lanes[lane].arrivals.append(key)
 
     async def get(self) -> str:
@@ -47,7 +47,7 @@ class FairQueue:
         key = lane.take()
         self._queued.remove(key)
         if lane.batch or lane.arrivals:
-            self._line_up.send_nowait(lane)
+            self._waiting.send_nowait(lane)
         else:
             del self._lanes[lane.name]
         return key

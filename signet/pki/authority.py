@@ -101,7 +101,7 @@ def is_in_date(certificate: x509.Certificate, now: datetime) -> bool:
 
 
 def dates(certificate: x509.Certificate, now: datetime) -> str:
-    """For a message about a certificate that is out of date, where the clock may be at fault."""
+    """The validity period and our own time, for an error: either of them may be wrong."""
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return f"valid from {start:%FT%TZ} to {end:%FT%TZ}, and the time here is {now:%FT%TZ}"
 

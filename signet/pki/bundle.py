@@ -15,7 +15,7 @@ BUNDLE_NAME, BUNDLE_KEY = "interlink-trust-bundle", "ca-bundle.pem"
 
 
 class UntrustedError(SignetError):
-    """No root in the bundle vouches for the leaf."""
+    """No valid root in the bundle signed the leaf."""
 
 
 @attrs.frozen
@@ -33,7 +33,7 @@ class Bundle:
 
     @property
     def own_roots(self) -> list[x509.Certificate]:
-        """The roots whose dates matter: those that can be Signet's, or else all."""
+        """The roots whose expiry we check: the Ed25519 ones, or all if there are none."""
         return list(filter(has_profile_key, self.roots)) or list(self.roots)
 
     def out_of_date(self, now: datetime) -> list[x509.Certificate]:

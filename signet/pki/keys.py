@@ -1,4 +1,4 @@
-"""Which public keys may be certified, and proof that the asker holds the private half."""
+"""Which public keys may be certified, and proof that the requester holds the private half."""
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -10,7 +10,7 @@ ED25519 = bytes.fromhex("300506032b6570")
 # RFC 8410 §4: in DER, only the 32 bytes of the point vary.
 KEY_INFO_PREFIX = b"\x30\x2a" + ED25519 + b"\x03\x21\x00"
 
-# Signed to try a key out. It is not DER, so the signature vouches for nothing.
+# Signed to test a key. It is not DER, so its signature cannot pass for a certificate's.
 PROBE = b"signet: is this the key?"
 
 _FIELD = 2**255 - 19

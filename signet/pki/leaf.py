@@ -59,6 +59,8 @@ def build(
 
 @attrs.frozen
 class Svid:
+    """A workload's X.509-SVID: its leaf certificate and private key."""
+
     key: Ed25519PrivateKey = attrs.field(repr=False, eq=False)
     leaf: x509.Certificate
 

@@ -44,6 +44,8 @@ def signer_name(text: str) -> str:
 
 @attrs.frozen(order=True)
 class Account:
+    """A Kubernetes service account, with a valid namespace and name."""
+
     namespace: str = attrs.field(converter=namespace_name)
     name: str = attrs.field(converter=object_name)
 
@@ -68,6 +70,8 @@ class Account:
 
 @attrs.frozen
 class SpiffeId:
+    """The identity of a service account: spiffe://<domain>/ns/<namespace>/sa/<name>."""
+
     trust_domain: str = attrs.field(converter=trust_domain)
     account: Account
 

@@ -29,7 +29,7 @@ UNREADABLE = (
 
 
 def certificates(text: bytes) -> list[x509.Certificate]:
-    """At least one certificate. Blocks of other kinds are passed over."""
+    """At least one certificate. Blocks of other kinds are skipped."""
     return _blocks(text, "CERTIFICATE", _certificate)
 
 
@@ -83,7 +83,7 @@ def _certificate(der: bytes) -> x509.Certificate:
     # Well-known roots break rules that cryptography warns of, on standard error, which is our log.
     with warnings.catch_warnings(action="ignore"):
         certificate = x509.load_der_x509_certificate(der)
-        # These are parsed on first use: meet any damage here, where it can be named.
+        # These are parsed on first use: fail now, while the error can name the block.
         _ = certificate.extensions, certificate.subject, certificate.issuer
         _ = certificate.not_valid_before_utc, certificate.not_valid_after_utc
         _ = certificate.public_key()

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Reason(StrEnum):
+    """The `reason` of a Denied or Failed condition."""
+
     SIGNER_NAME = "SignerName"
     USERNAME = "Username"
     SERVICE_ACCOUNT = "ServiceAccount"
@@ -22,6 +24,8 @@ class Reason(StrEnum):
 
 
 class Refusal(Exception):
+    """A request breaks a rule of the profile. Unlike a `SignetError`, it is never retried."""
+
     def __init__(self, reason: Reason, expected: str) -> None:
         super().__init__(f"{reason}: {expected}")
         self.reason = reason

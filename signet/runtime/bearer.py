@@ -1,4 +1,4 @@
-"""Tokens and PINs, checked without ever being repeated."""
+"""Reads and checks bearer tokens and PINs. No error message quotes one."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ def read(path: Path, setting: str | None = None, holds: str = "token") -> str:
 
 
 def checked(text: str, source: object, holds: str = "token") -> str:
-    """Check that a token can go into a header, without ever repeating it."""
+    """Check that a token can go into a header, without quoting it in the error."""
     if not re.fullmatch("[ -~]{1,65536}", token := text.strip()):
         raise SignetError(f"{source} does not hold a {holds}; it must be one line of ASCII text")
     return token

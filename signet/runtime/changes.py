@@ -11,22 +11,22 @@ T = TypeVar("T")
 
 
 class Wakeup:
-    """Wakes one task. Rings that come while it is busy count as one, and none is lost."""
+    """Wakes one task. Calls to `wake` while it is busy are remembered, and count as one."""
 
     def __init__(self) -> None:
-        self._rung = trio.Event()
+        self._woken = trio.Event()
 
     def wake(self) -> None:
-        self._rung.set()
+        self._woken.set()
 
     async def wait(self, at_most: float = math.inf) -> None:
         with trio.move_on_after(max(at_most, 0)):
-            await self._rung.wait()
-            self._rung = trio.Event()
+            await self._woken.wait()
+            self._woken = trio.Event()
 
 
 class Observable(Generic[T]):
-    """A value that one task keeps current and others follow."""
+    """A value that calls its followers back each time that it changes."""
 
     def __init__(self, value: T) -> None:
         self.value = value

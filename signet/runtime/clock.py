@@ -8,7 +8,7 @@ Clock = Callable[[], datetime]
 
 
 class TimeRange(NamedTuple):
-    """The present, as far as two clocks can tell it."""
+    """The current time as a range, between what two clocks say."""
 
     earliest: datetime
     latest: datetime

@@ -8,7 +8,7 @@ REMINDER_SECONDS = 60
 
 
 class ThrottledErrorLog:
-    """A fault that may last: logged when it begins or changes, and as a reminder now and then."""
+    """Logs a repeating error when it starts or changes, then once a minute, and its recovery."""
 
     def __init__(self, event: str, **fields: object) -> None:
         self.cause: str | None = None

@@ -45,7 +45,7 @@ def parse(path: Path, parser: Callable[[bytes], T]) -> T:
 
 
 class ChangeDetector(Generic[T]):
-    """For a file that is read again and again, and whose last good content stays in force."""
+    """Tells when a polled file differs from the last content that was accepted."""
 
     def __init__(self, read: Callable[[], T]) -> None:
         self._read = read
@@ -60,7 +60,7 @@ class ChangeDetector(Generic[T]):
 
 
 def path_from(text: str) -> Path:
-    """Errors repeat paths, so a file's content, which may be a key, must not pass for one."""
+    """Refuse a file's content given in place of its path: it may be a key, and errors quote it."""
     if not text.isprintable() or re.search(r"^\{|-----BEGIN|[\w+=]{100}", text):
         raise SettingError("give the path of a file, not its content")
     return Path(text)

@@ -1,4 +1,4 @@
-"""Running until done, or until told to stop."""
+"""Runs a job or a daemon under trio, and stops it on a signal."""
 
 import signal
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,8 @@
-"""The log, on standard error: JSON lines, or aligned text on a terminal."""
+"""The log, on standard error: JSON lines, or aligned text on a terminal.
+
+It uses no logging library: structlog cost each agent 2.6 MiB and 14 ms at start, mostly by
+importing asyncio.
+"""
 
 import json
 import os
@@ -19,7 +23,7 @@ def warning(event: str, **fields: object) -> None:
 
 
 def write(level: str, event: str, fields: dict[str, object]) -> None:
-    """In both forms values are JSON, so that others' text cannot forge a line."""
+    """In both forms values are JSON, so that untrusted text cannot forge a line."""
     moment = clock.timestamp(clock.now(), "microseconds")
     if os.isatty(_STANDARD_ERROR):
         details = (f"{name}={_json(value)}" for name, value in fields.items())

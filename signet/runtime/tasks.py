@@ -15,11 +15,11 @@ AT_ONCE = 16
 
 
 async def map_concurrently(action: Callable[[T], Awaitable[R]], items: Iterable[T]) -> dict[T, R]:
-    """Each item's result.
+    """Call `action` for each item, and return the results by item.
 
-    A worker that fails leaves its item to the others, so that their number falls to what the
-    server allows. Only if none is left to take it is a failure raised: the one that asks for the
-    longest wait.
+    A worker that fails puts its item back and stops, so concurrency falls to what the server
+    allows. If items are left once all have stopped, the error with the longest Retry-After is
+    raised.
     """
     waiting, results, failures = deque(items), dict[T, R](), []
 

@@ -1,4 +1,4 @@
-"""TOML as people save it. The caller limits its size."""
+"""Reads untrusted TOML, with or without a byte-order mark. The caller limits its size."""
 
 import re
 import tomllib

@@ -13,7 +13,7 @@ T = TypeVar("T")
 def load(
     text: str, kind: type[T], converter: cattrs.Converter, newest: int, *, remedy: str, newer: str
 ) -> T:
-    """A document with no number is of format 1. The two texts say what to do about each fault."""
+    """No number means format 1. `remedy` is for a damaged document, `newer` for a later format."""
     try:
         document = {"format": 1, **json.loads(text)}
         if document["format"] <= newest:

@@ -56,7 +56,7 @@ def authorities(directory, key_source=None):
 
 
 def in_session(uri, action):
-    return sessions.in_session(Pkcs11Uri.parse(uri).token, action)
+    return sessions.in_session(Pkcs11Uri.parse(uri).address, action)
 
 
 def private_keys(session):
@@ -128,7 +128,7 @@ async def test_a_token_that_hangs_stalls_nothing_else(site, uri, monkeypatch):
 def test_a_wrong_signature_is_never_used(site, uri):
     key = site.authority.key
     key.sign(b"first")
-    HsmKey.create(key.uri.token, "other")
+    HsmKey.create(key.uri.address, "other")
     key._handle = in_session(uri, lambda s: next(k for k in private_keys(s) if k.label == "other"))
     key.public_key().verify(key.sign(b"second"), b"second")
     in_session(uri, lambda session: [stored.destroy() for stored in private_keys(session)])
@@ -137,7 +137,7 @@ def test_a_wrong_signature_is_never_used(site, uri):
 
 
 def test_a_refused_pin_is_not_tried_again(uri, tmp_path, monkeypatch):
-    address = Pkcs11Uri.parse(uri).token
+    address = Pkcs11Uri.parse(uri).address
     address.pin_file.write_text("wrong-pin")
     with pytest.raises(SignetError, match="refused the PIN"):
         HsmKey.create(address)
@@ -170,13 +170,13 @@ def test_two_tokens_and_two_names_for_one_do_not_disturb_each_other(uri):
     options = ["--free", "--label=second", f"--pin={softhsm.PIN}", "--so-pin=so-pin"]
     subprocess.run(["softhsm2-util", "--init-token", *options], check=True)
     spellings = [uri, uri.replace("=signet", "=second"), uri.replace("?", ";model=SoftHSM%20v2?")]
-    keys = [HsmKey.create(Pkcs11Uri.parse(each).token) for each in spellings]
+    keys = [HsmKey.create(Pkcs11Uri.parse(each).address) for each in spellings]
     for each in keys * 2:
         each.public_key().verify(each.sign(b"text"), b"text")
 
 
 async def test_a_wrong_pin_at_start_leaves_the_issuer_up_until_it_is_mended(site, uri):
-    pin_file = Pkcs11Uri.parse(uri).token.pin_file
+    pin_file = Pkcs11Uri.parse(uri).address.pin_file
     in_session(uri, lambda session: session.close())
     pin_file.write_text("wrong-pin")
     options = {"publish_bundle": "interlink-trust-bundle", "ready": False}

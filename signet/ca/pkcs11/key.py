@@ -1,4 +1,4 @@
-"""Ed25519 keys that never leave a PKCS #11 token. Every call here may block."""
+"""Ed25519 keys that never leave an HSM. Every call here may block."""
 
 import secrets
 from typing import Any, NoReturn, Self
@@ -18,7 +18,7 @@ _ED25519_CURVE = bytes.fromhex("06032b6570")  # RFC 8410 §3
 
 @attrs.define
 class HsmKey(Ed25519PrivateKey):
-    """Stands in for a key in memory, so that one certificate builder serves both."""
+    """A key in an HSM, with the interface of one in memory, so that the same code signs."""
 
     uri: Pkcs11Uri
     _public_key: Ed25519PublicKey
@@ -40,7 +40,7 @@ class HsmKey(Ed25519PrivateKey):
                 mechanism=Mechanism.EC_EDWARDS_KEY_PAIR_GEN,
                 private_template={Attribute.SENSITIVE: True, Attribute.EXTRACTABLE: False},
             )
-            return bytes(public[Attribute.EC_POINT][-32:])  # Some tokens wrap it in DER.
+            return bytes(public[Attribute.EC_POINT][-32:])  # Some HSMs wrap it in DER.
 
         return cls(uri, Ed25519PublicKey.from_public_bytes(in_session(address, generate)))
 
@@ -48,7 +48,7 @@ class HsmKey(Ed25519PrivateKey):
     def find(cls, uri: Pkcs11Uri, public_key: Ed25519PublicKey) -> Self | None:
         """The key that the URI names, if it is the private half of this public key."""
         key = cls(uri, public_key)
-        return key if in_session(uri.token, key._locate) else None
+        return key if in_session(uri.address, key._locate) else None
 
     def sign(self, data: Any) -> bytes:
         def use(session: pkcs11.Session) -> bytes:
@@ -56,9 +56,9 @@ class HsmKey(Ed25519PrivateKey):
                 self._handle = self._locate(session)
             if self._handle and (signature := self._verified_signature(self._handle, bytes(data))):
                 return signature
-            raise pkcs11.NoSuchKey("the token has lost the CA's key, or signs wrongly")
+            raise pkcs11.NoSuchKey("the HSM has lost the CA's key, or signs wrongly")
 
-        return in_session(self.uri.token, use)
+        return in_session(self.uri.address, use)
 
     def _locate(self, session: pkcs11.Session) -> Any:
         wanted = {
@@ -83,7 +83,7 @@ class HsmKey(Ed25519PrivateKey):
     def public_key(self) -> Ed25519PublicKey:
         return self._public_key
 
-    def _stays_in_token(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("a key in a token cannot be copied")
+    def _refuse_export(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a key in an HSM cannot be copied")
 
-    private_bytes = private_bytes_raw = __copy__ = __deepcopy__ = _stays_in_token
+    private_bytes = private_bytes_raw = __copy__ = __deepcopy__ = _refuse_export

@@ -1,4 +1,7 @@
-"""Sessions with PKCS #11 tokens. Every call here may block."""
+"""Logged-in sessions with an HSM. Every call here may block.
+
+In PKCS #11 a module is the vendor's library, and a token is one device or partition behind it.
+"""
 
 import functools
 import threading
@@ -19,14 +22,14 @@ T = TypeVar("T")
 
 def in_session(address: HsmAddress, action: Callable[[pkcs11.Session], T]) -> T:
     # A module may share OpenSSL with us and leave errors in the thread's queue, as SoftHSM does.
-    # The next TLS read on that thread would fail, so the caller's is not used.
+    # The next TLS read on that thread would fail, so the call gets another thread.
     results: SimpleQueue[Any] = SimpleQueue()
     module = _module(address.module)
     trio.lowlevel.start_thread_soon(lambda: module.call(address, action), results.put)
     try:
         result: T = results.get().unwrap()
     except pkcs11.PinIncorrect:
-        raise HsmError(f"the token refused the PIN; mend {address.pin_file}") from None
+        raise HsmError(f"the HSM refused the PIN; mend {address.pin_file}") from None
     except (pkcs11.PKCS11Error, RuntimeError) as error:
         raise HsmError(
             f"the PKCS #11 module {address.module} failed: {str(error) or type(error).__name__};"
@@ -36,23 +39,23 @@ def in_session(address: HsmAddress, action: Callable[[pkcs11.Session], T]) -> T:
 
 
 class _Module:
-    """Logins, and the restart that ends them, belong to a whole module. So does the lock."""
+    """One vendor's library and its sessions. Reinitialising it ends them all: hence one lock."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._met: set[HsmAddress] = set()
+        self._known: set[HsmAddress] = set()
         self._sessions: dict[HsmAddress, pkcs11.Session] = {}
         self._refused_pins: dict[HsmAddress, str] = {}
 
     def call(self, address: HsmAddress, action: Callable[[pkcs11.Session], T]) -> T:
         """If the session has been lost, it is opened again, once."""
         with self._lock:
-            if address in self._met:
+            if address in self._known:
                 with suppress(pkcs11.PKCS11Error, HsmError):
                     return action(self._session(address))
             pin = self._pin(address)
-            self._met.add(address)
+            self._known.add(address)
             self._sessions.clear()
             pkcs11.lib(str(self._path)).reinitialize()  # Also finds a token that has come back.
             return action(self._open(address, pin))

@@ -1,4 +1,4 @@
-"""RFC 7512 URIs, which name a key in a hardware token."""
+"""RFC 7512 URIs, which name a key in an HSM."""
 
 import re
 from pathlib import Path
@@ -16,11 +16,13 @@ _QUERY_ATTRIBUTES = ("module-path", "pin-source")
 
 
 class HsmError(SignetError):
-    """The token is away, broken, or refuses us."""
+    """The HSM is unreachable or faulty, or refuses our login."""
 
 
 @attrs.frozen
 class HsmAddress:
+    """How to reach an HSM: the vendor's library, the PIN's file, and which PKCS #11 token."""
+
     module: Path
     pin_file: Path
     attributes: tuple[tuple[str, str], ...]  # Of TOKEN_ATTRIBUTES; a token must match them all.
@@ -28,7 +30,9 @@ class HsmAddress:
 
 @attrs.frozen
 class Pkcs11Uri:
-    token: HsmAddress
+    """An HSM, and optionally the label and ID of one key in it."""
+
+    address: HsmAddress
     label: str | None = None
     id: bytes | None = None
 
@@ -58,12 +62,12 @@ class Pkcs11Uri:
         )
 
     def __str__(self) -> str:
-        path = [f"{name}={quote(value, safe='')}" for name, value in self.token.attributes]
+        path = [f"{name}={quote(value, safe='')}" for name, value in self.address.attributes]
         if self.label is not None:
             path.append(f"object={quote(self.label, safe='')}")
         if self.id is not None:
             path.append("id=" + "".join(f"%{byte:02x}" for byte in self.id))
-        module, pin_file = quote(str(self.token.module)), quote(str(self.token.pin_file))
+        module, pin_file = quote(str(self.address.module)), quote(str(self.address.pin_file))
         return f"{SCHEME}{';'.join(path)}?module-path={module}&pin-source=file:{pin_file}"
 
 

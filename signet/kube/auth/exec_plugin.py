@@ -71,7 +71,7 @@ class ExecPlugin:
 
     async def _run(self, authorities: bytes | None) -> bytes:
         name, is_interactive = self._name, self._is_interactive()
-        # Looked up here, so that a PATH among the plugin's own variables has no say.
+        # Looked up here, on our own PATH and not one in the plugin's `env`, as kubectl does.
         if not (program := shutil.which(self._program)):
             remedy = self._install_hint or "install it"
             raise SignetError(f"cannot run {name}: not found, or not executable; {remedy}")

@@ -11,7 +11,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(Composer, yaml.CSafeLoader):
-    """Parses with libyaml, of which Go's parser is a port: PyYAML's own takes fewer tabs.
+    """Parses with libyaml, of which Go's parser is a port. PyYAML's own refuses some tabs.
 
     The tree is built in Python, since deep nesting would overflow the C stack.
     """

@@ -50,7 +50,7 @@ class User:
         return oidc.id_token(provider) if provider else None
 
     def _key_and_chain(self) -> bytes | None:
-        if not self._entry.has("client-certificate"):  # A key alone is a left-over.
+        if not self._entry.has("client-certificate"):  # kubectl ignores a key alone.
             return None
         parts = map(self._entry.content, ("client-key", "client-certificate"))
         return b"\n".join(filter(None, parts))
