@@ -11,7 +11,7 @@ from signet.http import tls
 from signet.http.client import Transport
 from signet.http.proxy import Proxy
 from signet.http.proxy_env import proxy_for
-from signet.kube.cluster import Cluster, Credentials
+from signet.kube.endpoint import Cluster, Credentials
 
 
 class Session:
@@ -27,7 +27,7 @@ class Session:
         self._prefix = cluster.server.raw_path.rstrip(b"/")
 
     async def refresh(self) -> None:
-        """Read the credentials if they are due. Raises `SignetError` if they are unusable."""
+        """Reload credentials that are stale. Raises `SignetError` if they are unusable."""
         if trio.current_time() < self._good_until:
             return
         async with self._refreshing:

@@ -19,7 +19,7 @@ import trio
 from signet.errors import SettingError, SignetError, printable
 from signet.kube.auth import go_yaml
 from signet.kube.auth.entry import Entry, as_text, named
-from signet.kube.cluster import REREAD_SECONDS, Credentials
+from signet.kube.endpoint import REREAD_SECONDS, Credentials
 from signet.kube.resources import Json
 from signet.runtime import bearer, clock
 
@@ -71,7 +71,7 @@ class ExecPlugin:
 
     async def _run(self, authorities: bytes | None) -> bytes:
         name, is_interactive = self._name, self._is_interactive()
-        # Looked up here, so that a PATH among the plugin's own variables has no say.
+        # Looked up here, on our own PATH and not one in the plugin's `env`, as kubectl does.
         if not (program := shutil.which(self._program)):
             remedy = self._install_hint or "install it"
             raise SignetError(f"cannot run {name}: not found, or not executable; {remedy}")
