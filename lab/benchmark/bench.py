@@ -28,6 +28,9 @@ class Sizes:
     large: int = 15000
     flood: int = 5000
     namespaces: int = 1000
+    most_namespaces: int = 10000
+    events: int = 200
+    refusing: int = 500
     roots: int = 1000
     entries: int = 10000
     commits: int = 10000
@@ -40,6 +43,9 @@ class Sizes:
     load_seconds: int = 3
     idle_seconds: int = 60
     outage_seconds: int = 5
+    settle_seconds: int = 12
+    backoff_seconds: int = 60
+    rest_seconds: int = 300
 
     def scaled(self, factor: float) -> Self:
         return type(self)(*(max(2, round(size * factor)) for size in attrs.astuple(self)))
@@ -64,10 +70,12 @@ class Bench:
 
     def write_attempts(self) -> float:
         """The API server's own count of writes to approvals and certificates, refused ones too."""
-        counter = (
-            r'^apiserver_request_total\{.*resource="certificatesigningrequests"'
-            r'.*subresource="(?:approval|status)".*\} (\S+)$'
-        )
+        return self.calls(resource="certificatesigningrequests", subresource="approval|status")
+
+    def calls(self, **labels: str) -> float:
+        """The API server's own count of the calls whose labels match these patterns."""
+        matches = "".join(rf'(?=.*\b{name}="(?:{value})")' for name, value in labels.items())
+        counter = rf"^apiserver_request_total\{{{matches}.*\}} (\S+)$"
         counts = re.findall(counter, self.plane.admin.get("/metrics").text, re.MULTILINE)
         return sum(map(float, counts))
 

@@ -1,8 +1,8 @@
 """What the benchmark reports, by the names that `--only` takes."""
 
-from lab.benchmark import agents, backlogs, commands, namespaces, policies, waits
+from lab.benchmark import agents, backlogs, commands, events, namespaces, policies, quotas, waits
 from lab.benchmark.rounds import Trial
-from lab.benchmark.rows import Figure, Row, at_least, at_most
+from lab.benchmark.rows import Figure, Row, at_least, at_most, under
 
 MS, SECONDS, MIB, PERCENT = " ms", " s", " MiB", "%"
 
@@ -179,9 +179,26 @@ MEASURES = {
             "Publishing the bundle to {namespaces:,} namespaces, against the barest client",
             rate(namespaces.many),
             Figure(namespaces.many, "floor", "/s"),
+            at_least(0.6),
         ),
         command("`doctor`", namespaces.one, "doctor"),
         command("`doctor` with {namespaces:,} namespaces", namespaces.many, "doctor"),
+    ],
+    "events": [
+        Row(
+            "Issuer's CPU for one new namespace among {most_namespaces:,},"
+            " against among {namespaces:,}",
+            Figure(events.new_namespace, "large", MS),
+            Figure(events.new_namespace, "small", MS),
+            at_most(1.5),
+        )
+    ],
+    "quotas": [
+        Row(
+            "Writes a minute for each of {refusing:,} copies that a quota refuses, at rest",
+            Figure(quotas.refused_copies, "writes", ""),
+            must=under(1),
+        )
     ],
     "commands": [
         command("`--help`", commands.offline, "help"),

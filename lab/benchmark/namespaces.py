@@ -13,6 +13,8 @@ from lab.processes import SIGNET
 from lab.site import Site
 from signet.pki.bundle import BUNDLE_KEY
 
+_NAMES_IN_A_FLAG = 5000  # Linux limits one argument to 128 KiB.
+
 
 def one(bench: Bench) -> Figures:
     """Must come before `many`, whose namespaces stay."""
@@ -21,43 +23,65 @@ def one(bench: Bench) -> Figures:
 
 
 def many(bench: Bench) -> Figures:
-    names = _namespaces(bench)
+    names = create(bench, "team", bench.sizes.namespaces)
     return _installation(bench, names) | {"floor": _floor(bench, names)}
 
 
 @functools.cache
-def _namespaces(bench: Bench) -> list[str]:
-    def create(connection: Connection, name: str) -> None:
+def create(bench: Bench, prefix: str, count: int) -> list[str]:
+    """Namespaces that stay, each with an account."""
+
+    def create_one(connection: Connection, name: str) -> None:
         connection.write("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         accounts = f"/api/v1/namespaces/{name}/serviceaccounts"
         connection.write("POST", accounts, {"metadata": {"name": "web"}})
 
-    names = [f"team-{number}" for number in range(bench.sizes.namespaces)]
-    bench.admin.in_parallel(names, create)
+    names = [f"{prefix}-{number}" for number in range(count)]
+    bench.admin.in_parallel(names, create_one)
     return names
+
+
+class Installation:
+    """A new issuer, which publishes to these namespaces under a name that no other has used."""
+
+    def __init__(self, bench: Bench, names: list[str]) -> None:
+        self.site = site = Site(bench.plane)
+        self.bundle = f"bundle-{site.namespace}"
+        site.grant_issuer("signet-roots")
+        rules = [
+            rule | {"resourceNames": [self.bundle]} if "resourceNames" in rule else rule
+            for rule in roles.rules("signet-bundles")
+        ]
+        roles.grant(bench.plane, site.home, "signet", rules)
+        allowed = (
+            ",".join(f"{name}:*" for name in names[start : start + _NAMES_IN_A_FLAG])
+            for start in range(0, len(names), _NAMES_IN_A_FLAG)
+        )
+        self.arguments = site.issuer_command(
+            f"--publish-bundle={self.bundle}",
+            *(f"--allow-service-account={accounts}" for accounts in allowed),
+            allow=(),
+        )
+        self.issuer = bench.site.spawn(self.arguments)
+
+    def wait_for_copies(self, count: int) -> None:
+        """That many, and the one in the issuer's own namespace."""
+        log = self.issuer.log
+        # Counting in the log costs the cores less than parsing it again and again.
+        self.issuer.wait_until(
+            lambda: log.read_bytes().count(b'"bundle published"') > count, "the copies", 300
+        )
 
 
 def _installation(bench: Bench, names: list[str]) -> Figures:
     """The copies per second are counted from the first to the last."""
-    site = Site(bench.plane)
-    site.grant_issuer("signet-roots")
-    bundle, allowed = f"bundle-{site.namespace}", ",".join(f"{name}:*" for name in names)
-    rules = [
-        rule | {"resourceNames": [bundle]} if "resourceNames" in rule else rule
-        for rule in roles.rules("signet-bundles")
-    ]
-    roles.grant(bench.plane, site.home, "signet", rules)
-    flags = (f"--publish-bundle={bundle}", f"--allow-service-account={allowed}")
-    arguments = site.issuer_command(*flags, allow=())
-    issuer = bench.site.spawn(arguments)
-    # Counting in the log costs the cores less than parsing it again and again.
-    issuer.wait_until(
-        lambda: issuer.log.read_bytes().count(b'"bundle published"') > len(names), "the copies", 120
-    )
+    installation = Installation(bench, names)
+    installation.wait_for_copies(len(names))
+    site, issuer = installation.site, installation.issuer
     start, *_, end = (
         datetime.fromisoformat(line["timestamp"]) for line in issuer.events("bundle published")
     )
-    _describe(site, arguments)
+    _describe(site, installation.arguments)
     doctor = ["doctor", "--namespace", site.home, "--kubeconfig", bench.plane.admin_kubeconfig]
     figures = {"rate": len(names) / (end - start).total_seconds()}
     figures["doctor"] = run_ms([*SIGNET, *doctor])

@@ -22,7 +22,13 @@ _METHOD = (
     " taken within a round. A backlog is timed from the contender's first write to its last"
     " certificate, as a watch on the API server reports them, and up to {verified} certificates"
     " of each trial are fetched and verified. The stock peer's rate is its steady one, over"
-    " {stock_sample} certificates of the same backlog."
+    " {stock_sample} certificates of the same backlog.",
+    "The cost of a new namespace is the issuer's CPU over {events} of them, each created once the"
+    " last has its copy. The two clusters have control planes of their own, without fsync, and"
+    " take turns; in both, every namespace is allowed and holds a copy.",
+    "A refused copy is tried again after at most 0.5, 2, 8, 32 and 128 s, and from then on every"
+    ' 150 to 300 s. "At rest" is the {rest_seconds} s that begin {backoff_seconds} s after the'
+    " first refusals. The API server's own counter gives the writes to ConfigMaps in that time.",
 )
 
 
@@ -32,7 +38,8 @@ def table(rows: Iterable[Row], results: Results, sizes: Sizes) -> str:
 
 
 def method(sizes: Sizes) -> str:
-    return textwrap.fill(_METHOD.format(verified=VERIFIED, **attrs.asdict(sizes)), 100)
+    paragraphs = (text.format(verified=VERIFIED, **attrs.asdict(sizes)) for text in _METHOD)
+    return "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in paragraphs)
 
 
 def setting(bench: Bench) -> str:

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from lab.benchmark import agents, backlogs, commands, namespaces, policies, waits
+from lab.benchmark import agents, backlogs, commands, events, namespaces, policies, quotas, waits
 from lab.benchmark.bench import Bench, Figures
 
 Trial = Callable[[Bench], Figures]
@@ -16,20 +16,24 @@ LONG: tuple[Trial, ...] = (
     agents.idle,
     policies.large_repository,
     commands.enrolment,
+    events.new_namespace,
     namespaces.one,
     namespaces.many,
     backlogs.large,
     waits.after_restart,
 )
+# This takes minutes and counts writes, which do not drift with the machine's speed.
+ONCE: tuple[Trial, ...] = (quotas.refused_copies,)
 
 
 def run(bench: Bench, trials: Sequence[Trial], rounds: int, long_rounds: int) -> Results:
     backlogs.floor(bench)  # Nobody should meet a cold API server.
     results: Results = defaultdict(list)
-    short = [trial for trial in trials if trial not in LONG]
+    short = [trial for trial in trials if trial not in LONG + ONCE]
     schedule = [
         *(short[::-1] if number % 2 else short for number in range(rounds)),
         *([trial] * long_rounds for trial in LONG if trial in trials),
+        [trial for trial in ONCE if trial in trials],
     ]
     for trial in (trial for batch in schedule for trial in batch):
         bench.reset()

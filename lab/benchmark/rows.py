@@ -1,5 +1,6 @@
 """One line of the table: a figure, perhaps as a ratio to another, and what it should reach."""
 
+import operator
 import statistics
 from collections.abc import Callable
 
@@ -8,6 +9,7 @@ import attrs
 from lab.benchmark.rounds import Results, Trial
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+_COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 
 
 @attrs.frozen
@@ -29,7 +31,7 @@ class Goal:
     limit: float
 
     def is_met(self, value: float) -> bool:
-        return value >= self.limit if self.sign == "≥" else value <= self.limit
+        return bool(_COMPARISONS[self.sign](value, self.limit))
 
 
 def at_least(limit: float) -> Goal:
@@ -38,6 +40,10 @@ def at_least(limit: float) -> Goal:
 
 def at_most(limit: float) -> Goal:
     return Goal("≤", limit)
+
+
+def under(limit: float) -> Goal:
+    return Goal("<", limit)
 
 
 @attrs.frozen

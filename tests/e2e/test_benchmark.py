@@ -35,6 +35,8 @@ def test_a_tiny_run_measures_every_row_and_draws_the_chart(tmp_path):
     assert len(results) == sum(map(len, MEASURES.values())) - skipped
     assert results["CSR backlog of 30"] > 0
     assert results["Two replicas: write attempts per certificate"] >= 2
+    assert results["Issuer's CPU for one new namespace among 200, against among 20"] > 0
+    assert results["Writes a minute for each of 10 copies that a quota refuses, at rest"] > 0
     assert re.search(r"etcd\s[\d.]+\swith\sfsync\son", run.stdout)
     texts = {text.text for text in ElementTree.parse(tmp_path / "chart.svg").iterfind("{*}text")}
     assert len(texts & {label for label, *_ in CHARTED}) == len(CHARTED) - skipped
