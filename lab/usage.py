@@ -28,9 +28,14 @@ def memory_mib(process: Process) -> float:
 def peak_memory_mib(process: Process) -> float:
     """Only Linux keeps the peak. Elsewhere this is the present figure."""
     if sys.platform == "linux":
-        status = Path(f"/proc/{process.popen.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) / 1024
+        return status_mib(process.popen.pid, "VmHWM")
     return memory_mib(process)
+
+
+def status_mib(pid: int, field: str) -> float:
+    """One of the sizes in proc_pid_status(5)."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) / 1024
 
 
 def descriptors(process: Process) -> int:

@@ -49,9 +49,10 @@ def open_cluster() -> Iterator[Cluster]:
 
 
 def _start_controllers(plane: ControlPlane) -> None:
-    # Left to itself, the controller manager makes this directory under /usr.
     plane.controller_manager(
-        POD_CERTIFICATE_GATES, f"--flex-volume-plugin-dir={plane.directory}/flex"
+        POD_CERTIFICATE_GATES,
+        f"--flex-volume-plugin-dir={plane.directory}/flex",  # Or it makes one under /usr.
+        "--kube-api-qps=500",  # Or a test that makes many namespaces delays the next one's pods.
     )
     plane.spawn(
         "kube-scheduler",

@@ -72,12 +72,16 @@ def open_sandbox() -> Iterator[Sandbox]:
         yield Sandbox(cgroup, init.pid)
 
 
-@contextmanager
-def _child_cgroup() -> Iterator[Path]:
+def unified_cgroup() -> Path:
+    """The cgroup of this process, in version 2 of the hierarchy."""
     mounts = psutil.disk_partitions(all=True)
     root = next(mount.mountpoint for mount in mounts if mount.fstype == "cgroup2")
-    own = Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
-    cgroup = Path(root, own, f"signet-{secrets.token_hex(4)}")
+    return Path(root, Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+
+
+@contextmanager
+def _child_cgroup() -> Iterator[Path]:
+    cgroup = unified_cgroup() / f"signet-{secrets.token_hex(4)}"
     cgroup.mkdir()
     try:
         yield cgroup
