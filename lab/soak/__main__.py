@@ -9,15 +9,17 @@ from contextlib import ExitStack, suppress
 
 import click
 
+from lab import oversized
 from lab.control_plane import ControlPlane
 from lab.interruption import clean_exit
 from lab.processes import wait_until
 from lab.site import CSRS
-from lab.soak import invariants
+from lab.soak import copies, invariants, rotation
 from lab.soak.faults import Chaos
 from lab.soak.fleet import LONE_AGENTS, RENEWAL_SECONDS, Fleet
 from lab.soak.monitor import Monitor
 from signet.kube.resources import Json
+from signet.runtime import clock
 
 # A silent watch must be noticed within 90 s, and then an agent may not be due yet.
 RECOVERY_SECONDS = 90 + RENEWAL_SECONDS
@@ -33,7 +35,7 @@ Findings = dict[str, list[str]]  # Each invariant, and its violations.
     "--agents", type=click.IntRange(LONE_AGENTS + 1, 1000), default=200, help="The fleet's size."
 )
 def main(seconds: int, seed: int | None, agents: int) -> None:
-    """Put Signet through kills, freezes, restarts and bad connections. Exits 1 if it fails."""
+    """Put Signet through outages, wrong clocks and unruly tenants. Exits 1 if it fails."""
     seed = secrets.randbelow(10**6) if seed is None else seed
     click.echo(
         f"Seed {seed}: two issuers, and {agents} agents that renew every {RENEWAL_SECONDS} s"
@@ -62,9 +64,10 @@ def soak(fleet: Fleet, seconds: int, seed: int) -> Findings:
         allow_time_for(lambda: not monitor.not_renewed_since(started))
         chaos.run(seconds)
         calm = time.monotonic()
-        allow_time_for(lambda: not monitor.not_renewed_since(calm))
+        allow_time_for(lambda: not monitor.not_renewed_since(calm) and not stale_copies(fleet))
         recovery = time.monotonic() - calm
         stuck = [f"{path.name} has not renewed" for path in monitor.not_renewed_since(calm)]
+    stale = stale_copies(fleet)
     crashes = list(invariants.crashes(fleet.processes))
     csrs = settle(fleet)
     warm_at = max(chaos.all_dealt_at, (started + calm) / 2)
@@ -74,6 +77,7 @@ def soak(fleet: Fleet, seconds: int, seed: int) -> Findings:
         f"\n{chaos.dealt.total()} faults, {len(csrs):,} requests,"
         f" {len(fleet.reloads.arrivals):,} reloads and {monitor.looks:,} looks at a pair."
         f" Recovery was watched for {recovery:.0f} s."
+        f"\nThe issuers wrote against a rival at most {max(chaos.writes_against_rival)} times."
     )
     click.echo("".join(f"Once warm, {growth}.\n" for growth in growths))
     issuers, kills = list(fleet.issuers.values()), chaos.dealt["kill_issuer"]
@@ -81,7 +85,15 @@ def soak(fleet: Fleet, seconds: int, seed: int) -> Findings:
         "every request has the right answer": list(invariants.wrong_answers(csrs)),
         "each was answered once, as logged": list(invariants.wrong_records(csrs, issuers, kills)),
         "every certificate is on the profile": list(
-            invariants.off_profile(csrs, fleet.site.authority.root)
+            invariants.off_profile(csrs, fleet.signing_root)
+        ),
+        "every certificate has the right dates": list(invariants.wrong_dates(csrs, clock.now())),
+        "no root was dropped or began to sign early": list(
+            invariants.moved_rotation(rotation.stages(fleet.site))
+        ),
+        "every copy of the bundle is current in the end": stale,
+        "the writes against a rival are bounded": list(
+            invariants.write_loops(chaos.writes_against_rival)
         ),
         "no agent ever had an expired or mismatched pair": [
             f"{path.name}: {fault}" for path, fault in monitor.bad_pairs.items()
@@ -89,14 +101,24 @@ def soak(fleet: Fleet, seconds: int, seed: int) -> Findings:
         "every agent renewed once the faults had ended": stuck,
         "no process crashed": crashes,
         "memory and descriptors are level": [str(each) for each in growths if not each.is_level],
+        "oversized requests took little memory": list(
+            invariants.memory_peaks("issuer 1", monitor.weights["issuer 1"])
+        ),
     }
 
 
+def stale_copies(fleet: Fleet) -> list[str]:
+    bundle = fleet.site.bundle_file.read_text()
+    return list(invariants.stale_copies(copies.read_all(fleet.plane), fleet.namespaces, bundle))
+
+
 def settle(fleet: Fleet) -> list[Json]:
-    """Stop the agents, let the issuers finish, and return every request that was made."""
+    """Stop the agents, let the issuers finish, and return every request that can be answered."""
+    answerable = f"!{oversized.LONG_NAME_LABEL}"
 
     def requests() -> list[Json]:
-        return list(fleet.plane.admin.get(CSRS).raise_for_status().json()["items"])
+        listing = fleet.plane.admin.get(CSRS, params={"labelSelector": answerable})
+        return list(listing.raise_for_status().json()["items"])
 
     for agent in fleet.agents.values():
         agent.stop()

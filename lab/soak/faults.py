@@ -1,21 +1,27 @@
 """The faults. Each is mended before the next, except that a silenced connection stays silent."""
 
+import itertools
 import math
 import random
 import signal
 import time
 from collections import Counter
 from collections.abc import Callable
+from datetime import timedelta
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from lab import oversized
 from lab.fault_proxy import FORWARD, LOSE_REPLY, TOO_MANY_REQUESTS
 from lab.processes import Process
 from lab.site import CSRS
-from lab.soak.fleet import ACCOUNTS, Fleet
+from lab.soak import copies, stepped_clock
+from lab.soak.fleet import ACCOUNTS, ISSUERS, LIFETIME_SECONDS, TENANTS, Fleet
+from signet.issuer.ca_source import LOOK_SECONDS
 from signet.pki.leaf import request_for
 
 FORGED = "forged-"
+LONG_NAMES = 80  # 50 MiB of them, which wait for ever.
 
 
 class Chaos:
@@ -23,7 +29,9 @@ class Chaos:
 
     def __init__(self, fleet: Fleet, seed: int, announce: Callable[[str], None]) -> None:
         self.dealt: Counter[str] = Counter()
-        self.all_dealt_at = math.inf  # When each kind of fault had happened once.
+        self.all_dealt_at = math.inf  # When the first deck was finished.
+        self.writes_against_rival: list[int] = []  # In each such fault.
+        self._tenants = itertools.cycle(TENANTS)
         self._fleet = fleet
         self._random = random.Random(seed)
         self._announce = announce
@@ -43,17 +51,17 @@ class Chaos:
             self.cut,
             self.silence,
             self.forge,
+            self.step_clock,
+            self.send_oversized,
         ]
-        while True:
-            for fault in self._random.sample(deck, len(deck)):
-                if time.monotonic() > max(end, self.all_dealt_at):
-                    return
-                fault()
-                self.dealt[fault.__name__] += 1
-                for proxy in self._fleet.proxies.values():
-                    proxy.calls.clear()  # Nobody reads them here.
-                self._pause()
-            self.all_dealt_at = min(self.all_dealt_at, time.monotonic())
+        on_copies = [self.rewrite_copy, self.break_webhook]
+        self._deal(self._random.sample(deck, len(deck)))
+        self.all_dealt_at = time.monotonic()
+        deck += on_copies
+        while time.monotonic() < end:
+            self._deal(self._random.sample(deck, len(deck)), until=end)
+        # These end every run: an issuer that restarts would mend a copy that both had given up on.
+        self._deal(on_copies)
 
     def kill_issuer(self) -> None:
         self._restart("issuer 2", self._fleet.issuers["issuer 2"])
@@ -95,9 +103,54 @@ class Chaos:
         site, (forger, victim) = self._fleet.site, self._random.sample(ACCOUNTS, 2)
         self._announce(f"ask as {forger} for the identity of {victim}")
         request = request_for(site.identity(victim), Ed25519PrivateKey.generate())
-        manifest = site.csr(forger, f"{FORGED}{self.dealt['forge']}", request=request)
-        with site.plane.client(site.token(forger)) as api:
-            api.post(CSRS, json=manifest).raise_for_status()
+        self._ask(forger, f"{FORGED}{self.dealt['forge']}", request=request)
+
+    def rewrite_copy(self) -> None:
+        namespace = next(self._tenants)
+        self._announce(f"rewrite the bundle in {namespace} after each write")
+        writes = copies.rewrite_for(self._fleet.plane, namespace, self._random.uniform(2, 4))
+        self.writes_against_rival.append(writes)
+
+    def break_webhook(self) -> None:
+        plane, namespace = self._fleet.plane, next(self._tenants)
+        self._announce(f"delete the bundle in {namespace}, behind a broken webhook")
+        with copies.broken_webhook(plane, namespace, hangs=self._random.random() < 0.5):
+            copies.delete(plane, namespace)
+            self._pause()
+
+    def step_clock(self) -> None:
+        name = self._random.choice(ISSUERS)
+        self._announce(f"set the clock of {name} 25 h ahead, then 25 h behind")
+        # Ahead for long enough that the issuer looks at the rotation by that clock.
+        for hours, seconds in ((25, LOOK_SECONDS + 0.5), (-25, 1)):
+            stepped_clock.step(self._fleet.clock_files[name], timedelta(hours=hours))
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:  # It may be that no agent is due.
+                self._ask(ACCOUNTS[0], expirationSeconds=LIFETIME_SECONDS)
+                time.sleep(0.2)
+        stepped_clock.step(self._fleet.clock_files[name], timedelta())
+
+    def send_oversized(self) -> None:
+        self._announce("send oversized requests")
+        # Only once as many, or a long run would fill etcd.
+        long_names = 1 if self.dealt["send_oversized"] else LONG_NAMES
+        shapes = [oversized.long_named() for _ in range(long_names)] + [oversized.annotated()] * 10
+        oversized.create_requests(self._fleet.site, shapes)
+
+    def _deal(self, faults: list[Callable[[], None]], until: float = math.inf) -> None:
+        for fault in faults:
+            if time.monotonic() > until:
+                return
+            fault()
+            self.dealt[fault.__name__] += 1
+            for proxy in self._fleet.proxies.values():
+                proxy.calls.clear()  # Nobody reads them here.
+            self._pause()
+
+    def _ask(self, account: str, name: str | None = None, **spec: object) -> None:
+        site = self._fleet.site
+        with site.plane.client(site.token(account)) as api:
+            api.post(CSRS, json=site.csr(account, name, **spec)).raise_for_status()
 
     def _restart(self, name: str, process: Process) -> None:
         self._announce(f"kill {name}")

@@ -3,24 +3,30 @@
 import base64
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import Self
 
 import attrs
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
+from lab import oversized
 from lab.processes import Process
 from lab.site import TRUST_DOMAIN
 from lab.soak.faults import FORGED
-from lab.soak.fleet import LIFETIME_SECONDS
+from lab.soak.fleet import ISSUERS, LIFETIME_SECONDS
 from lab.soak.monitor import Weight
+from lab.soak.rotation import STANDING
 from signet.kube.controller import WORKERS
 from signet.kube.resources import Json
 from signet.pki.authority import serial
 
+BACKDATE = timedelta(minutes=5)
+# Six at once, and then no sooner than after 0.25, 1 and 4 s. The rival stops within 4 s.
+WRITES_AGAINST_RIVAL = 8 * len(ISSUERS)
 MEMORY_GROWTH = 1.2
+MEMORY_PEAK = 1.5  # Of an issuer, against its weight at the start.
 SPARE_DESCRIPTORS = WORKERS + 8  # An issuer may keep a connection for each worker.
 
 
@@ -32,7 +38,9 @@ def verdicts(csr: Json) -> list[str]:
 def wrong_answers(csrs: list[Json]) -> Iterator[str]:
     for csr in csrs:
         name = csr["metadata"]["name"]
-        expected = ["Denied"] if name.startswith(FORGED) else ["Approved", "Issued"]
+        expected = (
+            ["Denied"] if name.startswith((FORGED, oversized.PREFIX)) else ["Approved", "Issued"]
+        )
         if verdicts(csr) != expected:
             yield f"{name} is {verdicts(csr) or 'pending'}, not {expected}"
 
@@ -69,6 +77,40 @@ def off_profile(csrs: list[Json], root: x509.Certificate) -> Iterator[str]:
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             yield f"{csr['metadata']['name']} has the wrong {' and '.join(broken)}"
+
+
+def wrong_dates(csrs: list[Json], now: datetime) -> Iterator[str]:
+    """Each was signed after its request was made, by the API server's clock, and before now."""
+    for csr, leaf in _leaves(csrs):
+        asked = datetime.fromisoformat(csr["metadata"]["creationTimestamp"])
+        if not asked <= (signed := leaf.not_valid_before_utc + BACKDATE) <= now:
+            yield f"{csr['metadata']['name']} was asked for at {asked}, but is dated {signed}"
+
+
+def moved_rotation(stages: list[str]) -> Iterator[str]:
+    """A root never goes back a stage, so one look at the end finds every early step."""
+    if stages != STANDING:
+        yield f"the roots are {stages}, not {STANDING}"
+
+
+def stale_copies(copies: dict[str, str], namespaces: Iterable[str], bundle: str) -> Iterator[str]:
+    for namespace in namespaces:
+        if namespace not in copies:
+            yield f"{namespace} has no copy"
+        elif copies[namespace] != bundle:
+            yield f"{namespace} holds other text than the CA's bundle.pem"
+
+
+def write_loops(writes_against_rival: list[int]) -> Iterator[str]:
+    for writes in writes_against_rival:
+        if writes > WRITES_AGAINST_RIVAL:
+            yield f"{writes} writes to one copy, where {WRITES_AGAINST_RIVAL} are allowed"
+
+
+def memory_peaks(name: str, weights: list[Weight]) -> Iterator[str]:
+    """What an issuer keeps of the first oversized requests would pass for warming up."""
+    if (peak := max(weight.mib for weight in weights)) > weights[0].mib * MEMORY_PEAK:
+        yield f"{name} began with {weights[0].mib:.0f} MiB, and reached {peak:.0f}"
 
 
 def crashes(processes: dict[str, Process]) -> Iterator[str]:

@@ -23,7 +23,7 @@ from signet.runtime import clock
 
 WEB, OTHER = (SpiffeId(TRUST_DOMAIN, Account("soak", name)) for name in ("web", "other"))
 KEY, OTHER_KEY = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
-TEN_MINUTES = timedelta(minutes=10)
+TEN_MINUTES, ASKED_AGO = timedelta(minutes=10), timedelta(seconds=10)
 
 
 @pytest.mark.e2e
@@ -37,10 +37,11 @@ def test_signet_comes_through_a_minute_of_faults(tmp_path):
         soak.stop()
 
     assert status == 0, report
-    assert len(re.findall("^ok ", report, re.MULTILINE)) == 7
+    assert len(re.findall("^ok ", report, re.MULTILINE)) == 12
     faults, requests = re.search(r"(\d+) faults, (\d+) requests", report).groups()
-    assert int(faults) >= 11
+    assert int(faults) >= 15
     assert int(requests) >= 100  # Each agent's first certificate, and a renewal.
+    assert int(re.search(r"against a rival at most (\d+)", report)[1]) > 0
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def certificate(authority, identity=WEB, key=KEY, lifetime=TEN_MINUTES, age=time
 def answered(issued, name="csr"):
     request, answer = leaf.request_for(WEB, KEY), pem.of_certificates([issued])
     return {
-        "metadata": {"name": name},
+        "metadata": {"name": name, "creationTimestamp": clock.timestamp(clock.now() - ASKED_AGO)},
         "spec": {"username": WEB.account.username, "request": base64.b64encode(request)},
         "status": {"conditions": [{"type": "Approved"}], "certificate": base64.b64encode(answer)},
     }
@@ -83,6 +84,21 @@ def test_a_certificate_off_the_profile_is_found(authority, change, wrong):
     csr = answered(certificate(authority, **change))
 
     assert list(invariants.off_profile([csr], authority.root)) == wrong
+
+
+@pytest.mark.parametrize(("minutes_off", "is_wrong"), [(0, False), (1, True), (-1, True)])
+def test_a_certificate_dated_by_a_wrong_clock_is_found(authority, minutes_off, is_wrong):
+    csr = answered(certificate(authority, age=timedelta(minutes=5 - minutes_off)))
+
+    assert any(invariants.wrong_dates([csr], clock.now())) == is_wrong
+
+
+def test_a_missing_or_altered_copy_is_found():
+    copies = {"current": "roots", "altered": "other roots"}
+
+    found = invariants.stale_copies(copies, ["current", "altered", "missing"], "roots")
+
+    assert [violation.split()[0] for violation in found] == ["altered", "missing"]
 
 
 @pytest.mark.parametrize(
@@ -135,3 +151,10 @@ def test_a_leak_is_told_from_warming_up(weight_at, is_level):
     weights = [Weight(second, *weight_at(second)) for second in range(100)]
 
     assert invariants.Growth.of("issuer", weights, warm_at=50).is_level == is_level
+
+
+@pytest.mark.parametrize(("peak", "is_wrong"), [(60, False), (100, True)])
+def test_memory_that_is_taken_while_warming_up_is_found(peak, is_wrong):
+    weights = [Weight(second, mib, 10) for second, mib in enumerate([50, peak, 55])]
+
+    assert any(invariants.memory_peaks("issuer", weights)) == is_wrong
