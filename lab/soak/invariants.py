@@ -23,8 +23,8 @@ from signet.kube.resources import Json
 from signet.pki.authority import serial
 
 BACKDATE = timedelta(minutes=5)
-# Six at once, and then no sooner than after 0.25, 1 and 4 s. The rival stops within 4 s.
-WRITES_AGAINST_RIVAL = 8 * len(ISSUERS)
+# Six at once, and then no sooner than after 0.25, 1 and 4 s. The rival is gone before the next.
+WRITES_AGAINST_RIVAL = 9 * len(ISSUERS)
 MEMORY_GROWTH = 1.2
 MEMORY_PEAK = 1.5  # Of an issuer, against its weight at the start.
 SPARE_DESCRIPTORS = WORKERS + 8  # An issuer may keep a connection for each worker.
