@@ -17,7 +17,7 @@ from lab.processes import Process
 from lab.site import CSRS
 from lab.soak import copies, stepped_clock
 from lab.soak.fleet import ACCOUNTS, ISSUERS, LIFETIME_SECONDS, TENANTS, Fleet
-from signet.issuer.ca_source import LOOK_SECONDS
+from signet.issuer.trust.ca_loader import LOOK_SECONDS
 from signet.pki.leaf import request_for
 
 FORGED = "forged-"

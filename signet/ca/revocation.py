@@ -1,7 +1,7 @@
 """Proof that a root is compromised: a statement signed with that root's own key.
 
-It is published with each copy of the trust bundle. An issuer that is restored from an old backup knows
-nothing of the newer root, but can check this proof, and no tenant can forge it.
+It is published with each copy of the trust bundle. An issuer that is restored from an old backup
+knows nothing of the newer root, but can check this proof, and no tenant can forge it.
 """
 
 from functools import lru_cache

@@ -85,7 +85,7 @@ def test_with_an_identity_it_opens_no_port_and_loads_no_enrolment(site, machine,
         agent.wait_for("installed")
         assert ports_of(agent) == []
     assert "import 'signet.agent.service'" in agent.log.read_text()
-    assert "import 'signet.enroll" not in agent.log.read_text()
+    assert "import 'signet.host" not in agent.log.read_text()
     assert not machine.state.path.exists()
 
 
