@@ -6,10 +6,10 @@ ENV PIP_NO_CACHE_DIR=1 PIP_ONLY_BINARY=:all: PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 
 COPY requirements/runtime.txt requirements/build.txt requirements/
-RUN pip install --require-hashes --requirement requirements/build.txt \
+RUN pip install --require-hashes --no-deps --requirement requirements/build.txt \
  && python -m venv --without-pip /opt/signet \
  && pip --python /opt/signet/bin/python install --no-compile \
-        --require-hashes --requirement requirements/runtime.txt
+        --require-hashes --no-deps --requirement requirements/runtime.txt
 
 COPY pyproject.toml README.md LICENSE ./
 COPY signet signet
