@@ -5,7 +5,7 @@ decides, it is a range between two clocks: a wait starts at its latest end, and 
 the earliest end says so.
 """
 
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Self
@@ -75,6 +75,11 @@ class Holdings:
     def of(self, fingerprint: str) -> int:
         return self.counts.get(fingerprint, 0)
 
+    def in_use(self, roots: Sequence[str]) -> str:
+        """The oldest of these that is widely held. A few copies that lack it do not retire it."""
+        most = max(map(self.of, roots))
+        return next(root for root in roots if 2 * self.of(root) >= most)
+
 
 @attrs.frozen
 class RootJournal:
@@ -107,6 +112,10 @@ class RootJournal:
     @cached_property
     def fingerprints(self) -> frozenset[str]:
         return frozenset(root.fingerprint for root in self.roots)
+
+    @cached_property
+    def compromised(self) -> frozenset[str]:
+        return frozenset(root.fingerprint for root in self.roots if root.compromised)
 
     @property
     def bundle(self) -> str:
@@ -143,7 +152,8 @@ class RootJournal:
         if not self.signer or not successor.published:
             return None
         early = max(self.handover_deadline, successor.published + SHORTEST_OVERLAP)
-        return min(successor.published + timedelta(seconds=self.overlap_seconds), early)
+        due = min(successor.published + timedelta(seconds=self.overlap_seconds), early)
+        return max(due, successor.x509.not_valid_before_utc)
 
     def retires_at(self, predecessor: Root) -> datetime:
         """When no leaf of this root can still be valid."""
@@ -192,8 +202,11 @@ class RootJournal:
         if signer and signer.fingerprint in held:
             # What stands before the signer in the files is past, even if we never saw it.
             later = held[held.index(signer.fingerprint) :]
-            return journal._add(later, files, now)
-        if signer and not journal._is_behind(signer, files, copies):
+            # Copies that hold an unknown root in our signer's place show that we are from a backup.
+            unknown = [name for name in later if name not in journal.fingerprints]
+            if copies.in_use([signer.fingerprint, *unknown]) == signer.fingerprint:
+                return journal._add(later, files, now)
+        elif signer and not journal._is_behind(signer, files, copies):
             raise SignetError(
                 f"the CA's files lack root {signer.name}, which is signing; restore"
                 " the Secret that holds it, or see docs/rotation.md if its key is lost"
@@ -248,7 +261,7 @@ class RootJournal:
         )
 
     def _choose_signer(self, files: Keyring, now: TimeRange, copies: Holdings) -> Self:
-        """Of the files' roots, the one that most copies hold; of equals, the oldest."""
+        """Of the files' roots, the one that the copies show to be in use."""
         if stolen := [
             r for r in self.roots if r.compromised and r.fingerprint in files.authorities
         ]:
@@ -257,17 +270,17 @@ class RootJournal:
                 " backup that was made after that, or run `signet rotate --compromised`"
             )
         journal = self._add(files.authorities, files, now)
-        usable = [
-            root
+        usable = {
+            root.fingerprint: root
             for root in journal.live
             if root.fingerprint in files.authorities and root.expires > now.earliest
-        ]
+        }
         if not usable:
             raise SignetError(
                 "every root in the CA's files has been dropped; restore the current Secret,"
                 " or run `signet rotate --compromised`"
             )
-        signer = max(usable, key=lambda root: copies.of(root.fingerprint))
+        signer = usable[copies.in_use(list(usable))]
         # The operator may have taken a root out of the files while its leaves are still valid.
         # It takes most copies to show that, so that one cannot bring a retired root back.
         earlier = tuple(

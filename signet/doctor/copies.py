@@ -1,7 +1,7 @@
 """The state of each copy of the trust bundle, judged as the issuer judges it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from signet.ca.journal import RootJournal
 from signet.doctor.finding import Finding, not_served, ok, problem, warning
@@ -70,7 +70,7 @@ def _findings(site: Installation, index: TargetIndex) -> Iterator[Finding]:
         by_cause[status.state, status.cause, place in ahead].append(place)
 
     for (state, cause, is_ahead), places in list(by_cause.items())[:MOST_NAMED]:
-        where = some([place or "the cluster" for place in places])
+        where = _named(places)
         if is_ahead:
             yield problem(
                 f"{what} is left as it is in {where}: {cause}. If the CA's files are from an old"
@@ -93,16 +93,27 @@ def _findings(site: Installation, index: TargetIndex) -> Iterator[Finding]:
     if rest := [place for places in list(by_cause.values())[MOST_NAMED:] for place in places]:
         yield problem(f"{what} is not current in {some(rest)} either", site.logs)
 
+    if unsafe := sorted(index.places(Fact.COMPROMISED)):
+        yield problem(
+            f"{what} still trusts a compromised root in {_named(unsafe)};"
+            " take that root out, or delete the copy",
+            kind.delete_command(unsafe[0]),
+        )
     for root in index.journal.successors[-1:]:
-        if lacking := sorted(index.places(Fact.LACKS, root.fingerprint)):
+        # Copies that are ahead need the newer backup. To waive them would cut them off.
+        if lacking := sorted(index.places(Fact.LACKS, root.fingerprint) - ahead):
             deadline = timestamp(index.journal.handover_deadline)
             yield problem(
-                f"the rotation waits for {what} in {some([p or 'the cluster' for p in lacking])},"
+                f"the rotation waits for {what} in {_named(lacking)},"
                 f" which lacks root {root.name}, until {deadline};"
                 " mend that, or waive it and let its workloads stop trusting new certificates",
                 kind.waive_command(lacking),
             )
-    if waived := [place or "the cluster" for place in index.places(State.WAIVED)]:
-        yield ok(f"{what} is waived in {some(waived)}: not current, and not waited for")
+    if waived := index.places(State.WAIVED):
+        yield ok(f"{what} is waived in {_named(waived)}: not current, and not waited for")
     if not by_cause:
         yield ok(f"every {'other ' if waived else ''}{what} is current")
+
+
+def _named(places: Iterable[str]) -> str:
+    return some([place or "the cluster" for place in places])

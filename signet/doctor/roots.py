@@ -80,7 +80,8 @@ def _stages(site: Installation, journal: RootJournal) -> Iterable[Finding]:
         elif start + timedelta(minutes=1) < site.now:
             yield problem(
                 f"stage 1 of 3: root {root.name} was to sign from {timestamp(start)},"
-                " but a copy lacks it, no issuer has its key, or it expires too soon",
+                " but no issuer has its key, it expires too soon, or a copy lacked it in the last"
+                " two minutes: the issuer's log names that namespace",
                 "kubectl apply -k kustomize",
             )
         else:

@@ -13,6 +13,7 @@ import httpx
 import trio
 
 from signet.errors import SignetError, printable
+from signet.kube import nesting
 from signet.kube.endpoint import Cluster
 from signet.kube.objects import Metadata
 from signet.kube.resources import Json
@@ -191,7 +192,7 @@ class Api:
         with self._deadline() as scope:
             text = await self._read(await self._send(scope, method, target, headers, content))
         with self.reading():
-            return {**json.loads(text)}
+            return {**nesting.loads(text)}
 
     async def authenticate(self) -> None:
         """Refresh the credentials, outside the call's deadline: an exec plugin has its own."""

@@ -1,6 +1,5 @@
 """A local view of some objects, kept current by list and watch."""
 
-import json
 import random
 from collections.abc import Callable
 from typing import Generic, NoReturn, TypeVar
@@ -8,6 +7,7 @@ from typing import Generic, NoReturn, TypeVar
 import trio
 
 from signet.errors import SignetError
+from signet.kube import nesting
 from signet.kube.client import NO_ANSWER, Api, ApiError
 from signet.kube.listing import list_each
 from signet.kube.resources import Json, Resource
@@ -141,7 +141,7 @@ class Informer(Generic[T]):
 
     def _apply(self, line: bytes) -> str:
         with self._api.reading():
-            event = json.loads(line)
+            event = nesting.loads(line)
             kind, item = event["type"], event["object"]
             if kind == "ERROR":
                 raise self._api.failure(int(item["code"]), str(item.get("message")))

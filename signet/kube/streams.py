@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from signet.kube import nesting
 from signet.kube.resources import Json
 
 # etcd stores 1.5 MiB, and JSON's escapes can make that six times more.
@@ -84,8 +85,9 @@ class ListItems:
         """Read one field of the list itself. Of `items`, read only as far as its bracket."""
         name, at = _value(text, _after(self._before_field, text, at))
         at = _after(_COLON, text, at)
+        value: Any = []
         if name == "items" and text.startswith("[", at):
-            self._is_in_items, value, at = True, [], at + 1
+            self._is_in_items, at = True, at + 1
         else:
             value, at = _value(text, at)
             _after(_END_OF_FIELD, text, at)  # Or a number may have more digits to come.
@@ -103,9 +105,13 @@ def _after(punctuation: re.Pattern[str], text: str, at: int) -> int:
 
 def _value(text: str, at: int) -> tuple[Any, int]:
     """The JSON value at this offset of latin-1 text, read as UTF-8, and where it ends."""
-    value, end = _decode(text, at)
+    try:
+        value, end = _decode(text, at)
+    except RecursionError:
+        source, end = nesting.pruned(text, at)
+        return json.loads(source.encode("latin-1")), end
     source = text[at:end]
-    return value if source.isascii() else json.loads(source.encode("latin-1")), end
+    return value if source.isascii() else nesting.loads(source.encode("latin-1")), end
 
 
 def check_size(size: int) -> None:

@@ -21,6 +21,7 @@ START, HOUR, DAY = datetime(2030, 1, 1, tzinfo=UTC), timedelta(hours=1), timedel
 AUTHORITIES = {
     name: new_authority(START, 10 * DAY if name == "s" else 900 * DAY) for name in "abcds"
 }
+AUTHORITIES["f"] = new_authority(START + 5 * DAY, 900 * DAY)  # Made where the clock was ahead.
 PRINTS = {name: fingerprint(authority.root) for name, authority in AUTHORITIES.items()}
 NAMES = {value: name for name, value in PRINTS.items()}
 EMPTY = RootJournal(overlap_seconds=86400)
@@ -72,6 +73,11 @@ STORIES = {
         ("ab", RETIRED - SECOND, "aB"),
         ("ab", RETIRED, "B"),
         ("ab", 9 * DAY, "B"),
+    ],
+    "a root does not sign before it is valid": [
+        ("af", 0 * DAY, "Af"),
+        ("af", 4 * DAY, "Af"),
+        ("af", 5 * DAY, "aF"),
     ],
     "older files take nothing out and promote nothing": [
         ("ab", 0 * DAY, "Ab"),

@@ -1,6 +1,7 @@
 """Large requests, many requests, and what else a tenant decides."""
 
 import gc
+import json
 import tracemalloc
 from collections import Counter
 
@@ -13,6 +14,8 @@ from lab.fault_proxy import FORWARD, reply
 from lab.site import CSRS, Site
 from signet.issuer.runnable import AllowlistSource
 from signet.issuer.signing import quota
+from signet.policy.allowlist import Allowlist
+from tests.issuer.trust.support import NAME, another_namespace, copy_in, path, publishing
 from tests.support import (
     answer_to,
     csr_path,
@@ -86,32 +89,77 @@ async def test_a_large_request_that_is_swapped_gets_its_own_review(site, log, pr
 
 
 @pytest.mark.e2e
-async def test_a_namespace_beyond_its_quota_waits_and_delays_no_other(
-    site, log, proxy, monkeypatch
+@pytest.mark.parametrize(
+    "flooder", ["another namespace", "unlisted neighbour", "allowed neighbour"]
+)
+async def test_an_account_beyond_its_quota_waits_and_delays_no_other(
+    site, log, proxy, monkeypatch, flooder
 ):
-    monkeypatch.setattr(quota, "BACKLOG_BYTES", 40_000)
-    other = Site(site.plane)
+    monkeypatch.setattr(quota, "BACKLOG_BYTES", 60_000)
+    monkeypatch.setattr(quota, "LIGHT_ACCOUNT_BYTES", 6_000)
+    source = Site(site.plane) if flooder == "another namespace" else site
     flood = [
-        submit(other, name=f"{site.namespace}-{n}", signerName=site.signer_name) for n in range(30)
+        submit(source, "busy", name=f"{site.namespace}-flood-{n}", signerName=site.signer_name)
+        for n in range(30)
     ]
-    proxy.intercept = lambda call: reply(500) if f"/{site.namespace}-" in call.target else FORWARD
-    async with issuer_of(site, server=proxy.url) as issuer:
-        assert other.namespace in log.events("too many requests")[0]["username"]
-        assert 2 < metrics_of(issuer)[DEPTH] < 12
+    allowed = ["web", "busy"] if flooder == "allowed neighbour" else ["web"]
+    allowlist = AllowlistSource(Allowlist.parse(f"{site.namespace}:{name}" for name in allowed))
+    proxy.intercept = lambda call: reply(500) if "-flood-" in call.target else FORWARD
+    async with issuer_of(site, server=proxy.url, allowlist=allowlist) as issuer:
+        assert log.events("too many requests")[0]["username"].endswith(f"{source.namespace}:busy")
+        assert 2 < metrics_of(issuer)[DEPTH] < 20
         assert "certificate" in await answer_to(site, submit(site))
+        assert metrics_of(issuer)[DEPTH] > 2
         proxy.intercept = lambda _: FORWARD
-        await log.wait_for("denied", len(flood))
+        await log.wait_for(*(("issued", 31) if "busy" in allowed else ("denied", len(flood))))
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, quota.BACKLOG_BYTES // 9))))
-def test_the_quota_is_never_overdrawn_and_no_namespace_holds_more_than_half(asks):
+SIZES = st.integers(1, quota.BACKLOG_BYTES // 9)
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from("xyz"), SIZES)))
+def test_the_quota_is_never_overdrawn_and_no_share_holds_more_than_half(asks):
     shared, held = quota.MemoryQuota(), Counter()
-    for namespace, size in asks:
-        if shared.has_room(namespace, size):
-            shared.charge(namespace, size)
-            held[namespace] += size
+    for tenant, account, size in asks:
+        if share := shared.share_for(tenant, tenant + account, size):
+            shared.charge(share, tenant + account, size)
+            held[share] += size
     assert held.total() < quota.BACKLOG_BYTES
     assert max(held.values(), default=0) <= quota.BACKLOG_BYTES / 2
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("arrival", ["in the listing", "in the watch"])
+async def test_deeply_nested_objects_stop_neither_signing_nor_publishing(site, tidy, arrival):
+    site.grant_issuer("signet-roots", "signet-bundles")
+
+    def create_nested(path, manifest, version, token):
+        entry = {"manager": "x", "operation": "Update", "apiVersion": version}
+        manifest["metadata"]["managedFields"] = [entry | {"fieldsType": "FieldsV1", "fieldsV1": 0}]
+        fields = '{"f:a":' * 5000 + "{}" + "}" * 5000
+        body = json.dumps(manifest).replace('"fieldsV1": 0', f'"fieldsV1": {fields}')
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        assert site.plane.admin.post(path, content=body, headers=headers).text.count("f:a") >= 5000
+
+    def create_both():
+        create_nested(CSRS, site.csr("other"), "certificates.k8s.io/v1", site.token("other"))
+        copies = f"/api/v1/namespaces/{tenant}/configmaps"
+        create_nested(copies, {"metadata": {"name": NAME}}, "v1", site.plane.admin_token)
+
+    tenant = another_namespace(site)
+    try:
+        if arrival == "in the listing":
+            create_both()
+        async with publishing(site) as issuer:
+            if arrival == "in the watch":
+                create_both()
+            await until(lambda: copy_in(site))
+            site.plane.admin.delete(path(site.namespace))
+            await until(lambda: copy_in(site))
+            assert "certificate" in await answer_to(site, submit(site))
+            assert not any(n for name, n in metrics_of(issuer).items() if "watch_restarts" in name)
+    finally:
+        site.plane.admin.delete(path(tenant))
 
 
 async def test_a_bug_of_ours_is_not_taken_for_a_bad_reply(site, monkeypatch):
@@ -121,7 +169,7 @@ async def test_a_bug_of_ours_is_not_taken_for_a_bad_reply(site, monkeypatch):
     monkeypatch.setattr("signet.kube.workqueue.FairQueue.put", bug)
     submit(site)
     with pytest.RaisesGroup(AttributeError, flatten_subgroups=True):
-        async with issuer_of(site):
+        async with issuer_of(site, ready=False):
             await trio.sleep_forever()
 
 

@@ -17,10 +17,10 @@ def follow(manifests, tmp_path):
     commands = manual.blocks("deploy.md", "sh")
     unfollowed = set(commands) - {"Build the image"}
 
-    def follow(*headings):
+    def follow(*headings, **variables):
         unfollowed.difference_update(headings)
         script = "".join(commands[heading] for heading in headings)
-        return manual.run(manifests, script, BACKUP=tmp_path)
+        return manual.run(manifests, script, BACKUP=tmp_path, **variables)
 
     yield follow
     assert not unfollowed, "the guide has commands that no test runs"
@@ -50,7 +50,9 @@ def test_from_nothing_to_an_identity_and_through_a_restore_back_to_nothing(
     # The server outlives the loss, and then trusts a client that the restored issuer signed for.
     kubectl("delete", "job/client", "--namespace=signet-example")
     kubectl("delete", "namespace", "signet-system")
-    follow("Copy the key back", "Restore", "Back up")
+    follow("Copy the key back", "Restore")
+    follow("If the backup was not the newest", "Back up", NEWER=next(tmp_path.glob("ca-*")))
+    assert len(list(tmp_path.glob("wrong-*/ca.key"))) == 1
     assert len(list(tmp_path.glob("ca-*/ca.key"))) == 2
     assert follow("Call it").endswith(greeting)
 

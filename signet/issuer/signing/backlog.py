@@ -2,7 +2,7 @@
 
 Anyone who may ask decides how large and how many they are, so memory is bounded twice. Of a large
 request only the name is kept, and it is read again when its turn comes. Requests beyond their
-namespace's quota are not kept at all, and a later listing finds them.
+tenant's quota are not kept at all, and a later listing finds them.
 """
 
 from collections.abc import Awaitable, Callable
@@ -13,14 +13,16 @@ import attrs
 import trio
 
 from signet.errors import SignetError, printable
-from signet.issuer.signing.quota import MemoryQuota, footprint
+from signet.issuer.signing.quota import UNLISTED, MemoryQuota, Share, footprint
 from signet.kube.client import Api, ApiError
 from signet.kube.controller import Controller, Reconciler, Requeue
 from signet.kube.informer import Informer
 from signet.kube.listing import find_by_listing
 from signet.kube.resources import Json, Resource
+from signet.pki.names import Account
+from signet.policy.allowlist import Allowlist
 from signet.runtime import log
-from signet.runtime.changes import Wakeup
+from signet.runtime.changes import Observable, Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
 
 MAX_KEPT_BYTES = 8 * 1024  # An agent's request takes about 2 KiB.
@@ -69,7 +71,8 @@ class _Waiting(Generic[R]):
 class _Admission:
     """A request's share of the quota, and how far it has come."""
 
-    tenant: str
+    share: Share
+    username: str
     seen: Seen
     size: int = 0
     is_answered: bool = False  # The watch has yet to show the answer.
@@ -87,6 +90,7 @@ class Backlog(Reconciler, Generic[R]):
         decide: Decide[R],
         on_forbidden: Callable[[], None],
         quota: MemoryQuota,
+        allowlist: Observable[Allowlist | None],
     ) -> None:
         selector = f"spec.signerName={signer_name}"
         self.informer = Informer(api, resource, selector, self._parse, self._changed, self._synced)
@@ -95,6 +99,7 @@ class Backlog(Reconciler, Generic[R]):
         self._decide = decide
         self._on_forbidden = on_forbidden
         self._quota = quota
+        self._allowlist = allowlist
         self._controller = Controller(self)
         self._admitted: dict[str, _Admission] = {}
         self._overflowed, self._drained = Wakeup(), trio.Event()
@@ -173,22 +178,28 @@ class Backlog(Reconciler, Generic[R]):
             return
         now = trio.current_time()
         if not (admission := self._admitted.get(uid)):
-            tenant = waiting.username.rpartition(":")[0]  # A service account's namespace.
-            if not self._quota.has_room(tenant, waiting.size):
+            username = waiting.username
+            if not (share := self._quota.share_for(self._tenant(username), username, waiting.size)):
                 del self.informer.items[uid]
                 self._overflowed.wake()
-                cause = "its namespace has more waiting than fit in memory; the rest come later"
-                self._overflow.report(cause, username=printable(waiting.username))
+                cause = "it has more waiting than its share of memory holds; the rest come later"
+                self._overflow.report(cause, username=printable(username))
                 return
-            admission = self._admitted[uid] = _Admission(tenant, Seen(now, now))
-        self._quota.charge(admission.tenant, waiting.size - admission.size)
+            admission = self._admitted[uid] = _Admission(share, username, Seen(now, now))
+        self._quota.charge(admission.share, admission.username, waiting.size - admission.size)
         admission.size, admission.seen.last = waiting.size, now
         if not admission.is_answered:
             self._controller.enqueue(uid)
 
+    def _tenant(self, username: str) -> str:
+        account, allowlist = Account.from_username(username), self._allowlist.value
+        return (
+            account.namespace if account and allowlist and allowlist.allows(account) else UNLISTED
+        )
+
     def _release(self, uid: str) -> None:
         admission = self._admitted.pop(uid)
-        self._quota.charge(admission.tenant, -admission.size)
+        self._quota.charge(admission.share, admission.username, -admission.size)
         self._controller.forget(uid)
         if not self._admitted:
             self._drained.set()

@@ -64,6 +64,7 @@ class IssuanceContext(Runnable):
             decide,
             self.recheck_permissions,
             self.quota,
+            self.allowlist,
         )
         self.backlogs[resource.plural] = backlog
         return backlog
@@ -73,7 +74,7 @@ class IssuanceContext(Runnable):
     ) -> Requeue | None:
         """None if a good request can be signed now."""
         if self.signer.not_ready_reason() or not self.clocks.now():
-            return Requeue()
+            return Requeue(POSTPONE_SECONDS)  # No event marks the moment a root becomes valid.
         if self.why_wait and (cause := self.why_wait(approved, self.clock() - backdate)):
             self.postponed.report(cause, request=who["request"])
             return Requeue(POSTPONE_SECONDS)

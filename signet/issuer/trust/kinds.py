@@ -32,6 +32,7 @@ class Marks:
     has_instance_label: bool
     is_waived: bool
     is_immutable: bool
+    is_binary: bool  # The bundle's key is in `binaryData`, where it is in the way of ours.
 
 
 @attrs.frozen
@@ -44,7 +45,6 @@ class TargetKind:
     owner: str  # The issuer's state namespace, which tells installations apart.
     text_of: Callable[[Json], str]
     fields: Callable[[str], Json]
-    erased: Json = attrs.field(factory=dict)  # What a patch must take out of the way.
     further_permissions: tuple[Permission, ...] = ()
 
     @property
@@ -74,6 +74,7 @@ class TargetKind:
             # A tenant can label a ConfigMap, so there only the namespace's label counts.
             is_waived=not self.is_namespaced and is_waived(metadata),
             is_immutable=bool(item.get("immutable")),
+            is_binary=BUNDLE_KEY in item.get("binaryData", {}),
         )
 
     def content_of(self, item: Json) -> Content:
@@ -91,7 +92,9 @@ class TargetKind:
         return head | self.fields(content.bundle)
 
     def patch(self, content: Content, old: Marks) -> Json:
-        changes = self.manifest(content) | self.erased
+        changes = self.manifest(content)
+        if old.is_binary:  # Only then: on an immutable ConfigMap even this no-op is refused.
+            changes["binaryData"] = {BUNDLE_KEY: None}
         changes["metadata"].setdefault("annotations", {REVOKED_ANNOTATION: None})
         if old.has_instance_label:
             changes["metadata"]["labels"][_INSTANCE_LABEL] = None
@@ -121,9 +124,7 @@ def config_maps(name: str, owner: str) -> TargetKind:
     def fields(bundle: str) -> Json:
         return {"data": {BUNDLE_KEY: bundle}}
 
-    return TargetKind(
-        CONFIG_MAPS, "ConfigMap", name, owner, text_of, fields, {"binaryData": {BUNDLE_KEY: None}}
-    )
+    return TargetKind(CONFIG_MAPS, "ConfigMap", name, owner, text_of, fields)
 
 
 def trust_bundle(resource: Resource, signer_name: str, owner: str) -> TargetKind:

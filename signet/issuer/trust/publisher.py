@@ -49,6 +49,7 @@ class _Writes:
     event: int = 0  # The number of the event that last showed this copy.
     written: bytes = b""  # The digest of our last write that succeeded.
     echo_due: float = 0.0  # Until then, the watch may still show that write.
+    conflicts_since: float | None = None  # Of the conflicts that no event has yet explained.
     met_outage: bool = False
     logged: State | None = None
     error_log: ThrottledErrorLog | None = None
@@ -91,7 +92,9 @@ class Publisher(Runnable, Reconciler):
         self._has_listed = False
         self._events = 0
         self._told: object = None
+        self._home_status: object = None
         self._confirming = trio.Lock()
+        self._journal_moved = trio.Event()
         self._confirmed: tuple[RootJournal | None, int] = (None, 0)
 
     @property
@@ -176,8 +179,12 @@ class Publisher(Runnable, Reconciler):
                 await self._api.patch(path, copy.marks.version, kind.patch(content, copy.marks))
             else:
                 await self._api.create_named(path, kind.manifest(content))
-        finally:
+        except ApiError as error:
             target.tried = content.digest
+            if error.is_stale and writes.event == event:
+                self._note_conflict(place, writes, error)
+            raise
+        target.tried = content.digest
         log.info("bundle published", kind=kind.kind, name=kind.name, namespace=place or None)
         now = trio.current_time()
         recent.note_write(now, is_repeat=writes.written == content.digest)
@@ -189,6 +196,14 @@ class Publisher(Runnable, Reconciler):
         writes.echo_due = now + ECHO_SECONDS
         return Requeue(ECHO_SECONDS)
 
+    def _note_conflict(self, place: str, writes: _Writes, error: ApiError) -> None:
+        """A conflict that no event follows is a refusal: a webhook may answer with any status."""
+        now = trio.current_time()
+        if writes.conflicts_since is None:
+            writes.conflicts_since = now
+        elif now - writes.conflicts_since >= ECHO_SECONDS:
+            self.report(place, error)
+
     async def _is_stored(self, journal: RootJournal, event: int) -> bool:
         """One read of the journal serves every copy that was seen before it."""
 
@@ -198,8 +213,15 @@ class Publisher(Runnable, Reconciler):
         if not is_confirmed():
             async with self._confirming:
                 events = self._events
-                if not is_confirmed() and await self._shared.is_stored(journal):
+                if is_confirmed() or self.index.journal is not journal:
+                    pass  # Settled while we waited for the lock.
+                elif await self._shared.is_stored(journal):
                     self._confirmed = (journal, events)
+                elif self.index.journal is journal:
+                    # Keep the lock meanwhile, or each of thousands of copies would ask again.
+                    self._journal_moved = trio.Event()
+                    with trio.move_on_after(JOURNAL_LAG_SECONDS):
+                        await self._journal_moved.wait()
         return is_confirmed()
 
     def _log(self, place: str, target: BundleTarget, writes: _Writes) -> None:
@@ -222,12 +244,12 @@ class Publisher(Runnable, Reconciler):
         self._events += 1
         self.index.set_copy(place, self._copies.items.get(place))
         if writes := self._writes.get(place):
-            writes.event, writes.echo_due = self._events, 0
-        self._notice(place)
+            writes.event, writes.echo_due, writes.conflicts_since = self._events, 0, None
+        self._notice_with_home(place)
 
     def _namespace_changed(self, name: str) -> None:
         self.index.set_namespace(name, self._namespaces.items.get(name))
-        self._notice(name)
+        self._notice_with_home(name)
 
     def _allowlist_changed(self) -> None:
         allowlist = self._allowlist.value
@@ -236,6 +258,7 @@ class Publisher(Runnable, Reconciler):
 
     def _journal_changed(self) -> None:
         before = self.index.content
+        self._journal_moved.set()
         self.index.set_journal(self._shared.to_publish.value)
         if self.index.content != before:
             for place in self._writes:
@@ -279,6 +302,14 @@ class Publisher(Runnable, Reconciler):
             if not writes:
                 self._writes[place] = _Writes(event=self._events)
             self._controller.enqueue(place)
+
+    def _notice_with_home(self, place: str) -> None:
+        """Whether a missing home copy is made depends on the other copies."""
+        self._notice(place)
+        home = self.index.targets.get(self.index.home)
+        if (status := home and home.status) != self._home_status:
+            self._home_status = status
+            self._notice(self.index.home)
 
     def _tell_rotator(self) -> None:
         """Only of what can change its mind, so that other events cost it nothing."""

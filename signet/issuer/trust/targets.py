@@ -30,11 +30,14 @@ class State(StrEnum):
 class Fact(StrEnum):
     """What the index can be asked for, besides a state. The last three are about one root."""
 
-    AHEAD = "ahead"
-    UNTRIED = "untried"
-    HOLDS = "holds"
-    LACKS = "lacks"
-    REVOKES = "revokes"
+    AHEAD = "ahead"  # It is newer than the CA's files.
+    UNTRIED = "untried"  # We have yet to try to write it.
+    COMPROMISED = "compromised"  # It holds a compromised root.
+    COUNTED = "counted"  # It is ours, in an allowed namespace, so it shows which roots are in use.
+    COUNTED_AHEAD = "counted and ahead"
+    HOLDS = "holds"  # It is counted, and holds the root.
+    LACKS = "lacks"  # It lacks the root, and is waited for.
+    REVOKES = "revokes"  # It shows that the root is compromised.
 
 
 @attrs.frozen
@@ -92,6 +95,7 @@ class BundleTarget:
 
 
 CURRENT = Status(State.CURRENT)
+_WITHHELD = Status(State.LAGGING, "it is not made while most copies are newer than the CA's files")
 
 
 class TargetIndex:
@@ -99,6 +103,7 @@ class TargetIndex:
 
     def __init__(self, kind: TargetKind) -> None:
         self.kind = kind
+        self.home = kind.owner if kind.is_namespaced else CLUSTER
         self.targets: dict[str, BundleTarget] = {}
         self.journal = RootJournal()
         self.content = Content.of(self.journal)
@@ -132,11 +137,12 @@ class TargetIndex:
             target.owned_uid = copy.marks.uid
         if not copy or copy.summary.digest != self.content.digest:
             target.undone = copy.summary if copy else None
+        else:
+            target.fault = None
         self.refresh(place)
 
     def refresh_all(self) -> None:
-        home = self.kind.owner if self.kind.is_namespaced else CLUSTER
-        for place in {home, *self.targets, *(self._allowed or ())}:
+        for place in {self.home, *self.targets, *(self._allowed or ())}:
             self.refresh(place)
 
     def refresh(self, place: str) -> None:
@@ -149,6 +155,8 @@ class TargetIndex:
             self._places[key].add(place)
         if not target.status and not target.copy:
             del self.targets[place]
+        if place != self.home and (home := self.targets.get(self.home)) and not home.copy:
+            self.refresh(self.home)  # Whether it is made depends on the other copies.
 
     def is_wanted(self, place: str) -> bool:
         """The issuer's own namespace, and each that has an allowed account."""
@@ -174,12 +182,16 @@ class TargetIndex:
     def _compare(self, place: str, target: BundleTarget) -> Status | None:
         is_wanted, cause = self.is_wanted(place), target.fault or target.rival
         if not (copy := target.copy):
+            # Enrolled hosts follow the home copy, and would go back to the old root with it.
+            counted, ahead = self.places(Fact.COUNTED), self.places(Fact.COUNTED_AHEAD)
+            if is_wanted and place == self.home and 2 * len(ahead) > len(counted):
+                return _WITHHELD
             return Status(State.LAGGING, cause, needs_write=True) if is_wanted else None
         marks, summary = copy.marks, copy.summary
         if marks.uid != target.owned_uid:
             if not is_wanted:
                 # Whoever made it for workloads that only verify relies on us all the same.
-                relies_on_us = self.journal.trusts_any(summary.roots)
+                relies_on_us = self.journal.trusts_any(summary.roots) or self._is_unsafe(summary)
                 cause = "someone else made it, in a namespace with no allowed account"
                 return Status(State.FOREIGN, cause) if relies_on_us else None
             if summary.has_others or not summary.roots <= self.journal.fingerprints:
@@ -196,6 +208,9 @@ class TargetIndex:
         return Status(
             State.CURRENT, needs_write=marks.has_instance_label and not marks.is_immutable
         )
+
+    def _is_unsafe(self, summary: Summary) -> bool:
+        return not summary.roots.isdisjoint(self.journal.compromised)
 
     def _why_ahead(self, summary: Summary) -> str | None:
         """A CA that was made afresh is newer than every copy. One from an old backup is not."""
@@ -221,9 +236,14 @@ class TargetIndex:
         # Only an administrator can write a ClusterTrustBundle, so it needs no proof.
         revoked = summary.proofs if self.kind.is_namespaced else summary.revoked
         yield from ((Fact.REVOKES, root) for root in revoked)
+        if self._is_unsafe(summary):
+            yield Fact.COMPROMISED, ""
         # Counting namespaces that anyone can make would let one tenant outvote the rest.
         has_say = self._allowed is None or self.is_wanted(place)
         if copy.marks.is_ours and has_say and place != self.kind.owner:
+            yield Fact.COUNTED, ""
+            if status and status.is_ahead:
+                yield Fact.COUNTED_AHEAD, ""
             yield from ((Fact.HOLDS, root) for root in summary.roots)
         if not status or self._is_waived(place, copy):
             return

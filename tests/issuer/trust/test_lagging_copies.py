@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from lab.fault_proxy import FORWARD, reply
+from signet.issuer.trust import publisher
 from signet.pki.authority import is_signed_by, short_name
 from signet.policy.allowlist import Allowlist
 from signet.runtime.retry import Backoff
@@ -226,3 +227,42 @@ async def test_no_copy_is_written_while_the_journal_cannot_be_read(site, log, pr
         assert copy_in(site) is None
         proxy.intercept = lambda _: FORWARD
         await published(site, site.authority.root)
+
+
+async def test_a_copy_that_is_always_refused_as_a_conflict_is_reported(
+    site, log, proxy, monkeypatch
+):
+    monkeypatch.setattr(publisher, "ECHO_SECONDS", 0.5)
+    async with publishing(site, server=proxy.url):
+        await published(site, site.authority.root)
+        target = path(site.namespace)
+        proxy.intercept = lambda call: reply(409) if call.target.startswith(target) else FORWARD
+        rotate(site)
+        assert "409" in (await log.wait_for("bundle not published"))["error"]
+        assert site.namespace in (await log.wait_for("rotation waiting"))["error"]
+
+
+async def test_an_immutable_copy_with_the_right_roots_is_adopted(site):
+    put(site, site.namespace, site.bundle_file.read_text(), immutable=True)
+    async with publishing(site) as issuer:
+        await until(lambda: metrics_of(issuer)['signet_bundle_copies{state="current"}'] == 2)
+
+
+async def test_a_journal_that_cannot_be_read_is_not_asked_for_once_for_each_copy(
+    site, log, proxy, monkeypatch
+):
+    monkeypatch.setattr(publisher, "JOURNAL_LAG_SECONDS", 60)
+    monkeypatch.setattr("signet.kube.controller.SHUTDOWN_GRACE_SECONDS", 0)
+    others, reads = [another_namespace(site, n) for n in range(10)], []
+
+    def refuse_reads(call):
+        if (call.method, call.target) != ("GET", path(site.home, "signet-roots")):
+            return FORWARD
+        reads.append(call)
+        return reply(500)
+
+    proxy.intercept = refuse_reads
+    async with publishing(site, server=proxy.url, **allowing(site.namespace, *others)):
+        await log.wait_for("cannot publish")
+        assert await is_signing(site, site.authority.root)
+        assert len(reads) <= 2  # Once for each version of the journal.

@@ -15,6 +15,7 @@ from tests.issuer.trust.support import (
     allowing,
     another_namespace,
     copy_in,
+    follow,
     is_signing,
     lose_the_namespace,
     path,
@@ -24,6 +25,7 @@ from tests.issuer.trust.support import (
     record,
     restore,
     text_of,
+    waive,
 )
 from tests.support import (
     MovableClock,
@@ -89,12 +91,16 @@ async def test_without_proof_each_copy_still_keeps_its_root(site, log, tmp_path,
         name = submit(site)
         await until(lambda: log.events("request left pending") or status_of(site, name))
         assert (copy_in(site), status_of(site, name)) == (text_of(new), {})
-        assert (await log.wait_for("bundle not published"))["namespace"] == site.namespace
+        await log.wait_for("bundle not published", 2)
+        reported = {entry["namespace"] for entry in log.events("bundle not published")}
+        assert reported == {site.namespace, site.home}
+        assert copy_in(site, site.home) is None  # Hosts would follow it back to the old root.
         assert metrics_of(issuer)["signet_bundle_copies_ahead"] == 1
         assert says(doctor(), "problem", f"left as it is in {site.namespace}", "newest backup")
 
         restore(after, site)
         assert is_signed_by(leaf_in(await answer_to(site, name)), new)
+        await published(site, new)
 
 
 async def test_a_cluster_trust_bundle_needs_no_proof(site, log, tmp_path):
@@ -133,7 +139,7 @@ async def test_a_forged_copy_stops_nothing_elsewhere(site, log, tmp_path):
     async with publishing(site, **allowing(site.namespace, forger)):
         await until(lambda: copy_in(site) == copy_in(site, site.home) == text_of(root))
         assert await is_signing(site, root)
-        assert (await log.wait_for("bundle not published"))["namespace"] == forger
+        await until(lambda: forger in [e["namespace"] for e in log.events("bundle not published")])
 
 
 async def rotated(site, log, clock, *, retired):
@@ -166,10 +172,14 @@ async def test_a_root_that_left_the_files_stays_while_its_leaves_are_valid(site,
         await published(site, new)
 
 
-async def test_the_newer_backup_mends_a_restore_from_before_a_rotation(site, log, tmp_path):
+@pytest.mark.parametrize("newer_backup", ["has dropped the old root", "still holds it"])
+async def test_the_newer_backup_mends_a_restore_from_before_a_rotation(
+    site, log, tmp_path, newer_backup
+):
     old, before = site.authority.root, shutil.copytree(site.ca_dir, tmp_path / "before")
     new = await rotated(site, log, clock := MovableClock(), retired=True)
-    rotation.drop(site.ca_dir, [short_name(old)], wall.now())
+    if newer_backup == "has dropped the old root":
+        rotation.drop(site.ca_dir, [short_name(old)], wall.now())
     after = shutil.copytree(site.ca_dir, tmp_path / "after")
     restore(before, site)
     async with publishing(site, clock=clock):
@@ -178,3 +188,31 @@ async def test_the_newer_backup_mends_a_restore_from_before_a_rotation(site, log
         restore(after, site)
         await published(site, new)
         assert await is_signing(site, new)
+
+
+async def test_one_tenants_copy_does_not_choose_the_signer_of_a_new_journal(site):
+    old, new, other = (
+        site.authority.root,
+        later(site, rotation.add_successor),
+        another_namespace(site),
+    )
+    marks = {"name": NAME, "labels": {"signet/owner": site.home}}
+    put(site, site.namespace, text_of(old, new), metadata=marks)
+    put(site, other, text_of(new), metadata=marks)
+    async with publishing(site, **allowing(site.namespace, other)):
+        assert await is_signing(site, old)
+
+
+@pytest.mark.parametrize("copy", ["hand-made", "waived"])
+async def test_doctor_names_a_copy_that_still_trusts_a_compromised_root(site, doctor, copy):
+    stolen, other = site.authority.root, another_namespace(site)
+    put(site, other, text_of(stolen))
+    if copy == "waived":
+        waive(site, other)
+    new = later(site, rotation.replace_all)
+    async with publishing(site):
+        await until(lambda: copy_in(site) == text_of(new))
+    [line] = [line for line in doctor() if f"trusts a compromised root in {other}" in line]
+    assert line.startswith("problem")
+    follow(site, line.rpartition(" $ ")[2])
+    assert copy_in(site, other) is None

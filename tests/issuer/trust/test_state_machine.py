@@ -32,10 +32,10 @@ STAYS_OUT = "a compromised root came back"
 
 
 class Rotations(RuleBasedStateMachine):
-    invariants = (KEEPS_ROOT, WAITS, STAYS_OUT)
+    promises = (KEEPS_ROOT, WAITS, STAYS_OUT)
 
     def check(self, invariant, holds):
-        assert holds or invariant not in self.invariants, invariant
+        assert holds or invariant not in self.promises, invariant
 
     @initialize(life=LIVES, stage=st.integers(0, 3))
     def install(self, life, stage=0):
@@ -270,6 +270,6 @@ BREAKS = {
 def test_it_notices_a_broken_rule(monkeypatch, name):
     *planted, violation = BREAKS[name]
     monkeypatch.setattr(*planted)
-    monkeypatch.setattr(Rotations, "invariants", [violation])
+    monkeypatch.setattr(Rotations, "promises", [violation])
     with pytest.raises(AssertionError, match=violation):
         explore(1000)
