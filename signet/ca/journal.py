@@ -195,7 +195,10 @@ class RootJournal:
 
     def admit(self, files: Keyring, now: TimeRange, copies: Holdings) -> Self:
         """Take in the roots of an issuer's files. Raises if they would undo what has happened."""
-        journal = self._drop([r for r in self.successors if r.fingerprint in files.drops], now)
+        journal = self
+        # If the files drop our signer too, we are from a backup: a successor may have signed.
+        if self.signer and self.signer.fingerprint not in files.drops:
+            journal = self._drop([r for r in self.successors if r.fingerprint in files.drops], now)
         if (signer := journal.signer) and signer.expires < now.earliest:
             journal, signer = journal._drop([*journal.predecessors, signer], now), None
         held = list(files.authorities)

@@ -166,7 +166,7 @@ async def test_a_bug_of_ours_is_not_taken_for_a_bad_reply(site, monkeypatch):
     def bug(*_):
         raise AttributeError("planted")
 
-    monkeypatch.setattr("signet.kube.workqueue.FairQueue.put", bug)
+    monkeypatch.setattr("signet.issuer.signing.quota.MemoryQuota.share_for", bug)
     submit(site)
     with pytest.RaisesGroup(AttributeError, flatten_subgroups=True):
         async with issuer_of(site, ready=False):

@@ -228,6 +228,20 @@ def test_a_backup_that_replaces_a_record_made_since_cuts_no_leaf_short():
     assert len(state.cluster.journal().live) == 1
 
 
+def test_a_backup_that_never_saw_a_root_sign_keeps_it_while_its_leaves_are_valid():
+    state = Rotations()
+    state.install(900 * DAY, stage=1)
+    backup = state.cluster.record
+    state.time_passes([OVERLAP])
+    state.rotate(900 * DAY)
+    state.time_passes([OVERLAP])
+    state.drop_a_root_that_has_handed_over()
+    state.drop_a_root_that_has_handed_over()
+    state.old_records = [backup, state.cluster.record]
+    state.lose_or_rewind_the_record(back=0, restarts=True)
+    assert len(state.cluster.journal().live) == 3
+
+
 def explore(examples, **options):
     chosen = settings(
         max_examples=examples,
