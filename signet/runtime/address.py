@@ -14,6 +14,8 @@ _SHORTHAND = {"": "0.0.0.0", "localhost": "127.0.0.1"}
 
 @attrs.frozen
 class Address:
+    """Where to listen or connect."""
+
     ip: ipaddress.IPv4Address | ipaddress.IPv6Address
     port: int
 

@@ -96,14 +96,14 @@ async def test_issuance_and_rotation(site, log):
         assert is_signed_by(leaf_in(await answer_to(site, submit(site))), new)
 
 
-async def test_requests_wait_while_the_token_is_away(site, uri, tmp_path):
+async def test_requests_wait_while_the_token_is_away(site, uri, tmp_path, reviews):
     tokens = tmp_path / "hsm/tokens"
     [stored] = tokens.iterdir()
     async with issuer_of(site) as issuer:
         away = stored.rename(tmp_path / "away")
         assert "token" in (await until(issuer.problems))[0]
         name = submit(site)
-        await trio.sleep(0.1)
+        await until(lambda: reviews)
         assert status_of(site, name) == {}
         away.rename(stored)
         assert "certificate" in await answer_to(site, name)
@@ -175,15 +175,15 @@ def test_two_tokens_and_two_names_for_one_do_not_disturb_each_other(uri):
         each.public_key().verify(each.sign(b"text"), b"text")
 
 
-async def test_a_wrong_pin_at_start_leaves_the_issuer_up_until_it_is_mended(site, uri):
+async def test_a_wrong_pin_at_start_leaves_the_issuer_up_until_it_is_mended(site, uri, reviews):
     pin_file = Pkcs11Uri.parse(uri).address.pin_file
     in_session(uri, lambda session: session.close())
     pin_file.write_text("wrong-pin")
     options = {"publish_bundle": "interlink-trust-bundle", "ready": False}
     async with issuer_of(site, **options) as issuer:
         name = submit(site)
-        await trio.sleep(0.2)
-        assert "refused the PIN" in issuer.problems()[0]
+        await until(lambda: reviews and "refused the PIN" in issuer.problems()[0])
+        assert status_of(site, name) == {}
         pin_file.write_text(softhsm.PIN)
         assert "certificate" in await answer_to(site, name)
 

@@ -6,10 +6,10 @@ from typing import Any
 import attrs
 import trio
 
-from signet.ca.journal import RootJournal
 from signet.errors import SignetError
 from signet.issuer.runnable import Runnable
 from signet.issuer.trust.content import Summarizer
+from signet.issuer.trust.freshness import JOURNAL_LAG_SECONDS, JournalFreshness
 from signet.issuer.trust.kinds import TargetKind
 from signet.issuer.trust.rewrites import Rewrites, write_backoff
 from signet.issuer.trust.shared import SharedJournal
@@ -35,7 +35,6 @@ from signet.runtime.retry import Backoff
 NOT_PUBLISHED = "bundle not published"
 REMINDER_SECONDS = 300  # Thousands of copies may lag, so they are logged less often than others.
 ECHO_SECONDS = 10  # A write that a webhook undoes changes nothing, so no event follows it.
-JOURNAL_LAG_SECONDS = 1
 RIVAL = "our writes do not stay: another controller or a webhook changes it; stop that"
 
 
@@ -90,12 +89,9 @@ class Publisher(Runnable, Reconciler):
         self._summarizer = Summarizer({})
         self._writes: dict[str, _Writes] = {}
         self._has_listed = False
-        self._events = 0
+        self._freshness = JournalFreshness(shared)
         self._told: object = None
         self._home_status: object = None
-        self._confirming = trio.Lock()
-        self._journal_moved = trio.Event()
-        self._confirmed: tuple[RootJournal | None, int] = (None, 0)
 
     @property
     def is_listed(self) -> bool:
@@ -171,7 +167,8 @@ class Publisher(Runnable, Reconciler):
         journal, content = self.index.journal, self.index.content
         # The copy is read first, then the journal, and the write is conditional on that copy.
         # In this order a replica that lags can never put an older bundle back.
-        if not await self._is_stored(journal, event) or self.index.journal is not journal:
+        is_stored = await self._freshness.is_stored(journal, since=event)
+        if not is_stored or self.index.journal is not journal:
             return Requeue(JOURNAL_LAG_SECONDS)
         path = kind.resource.within(place).path(kind.name)
         try:
@@ -204,26 +201,6 @@ class Publisher(Runnable, Reconciler):
         elif now - writes.conflicts_since >= ECHO_SECONDS:
             self.report(place, error)
 
-    async def _is_stored(self, journal: RootJournal, event: int) -> bool:
-        """One read of the journal serves every copy that was seen before it."""
-
-        def is_confirmed() -> bool:
-            return self._confirmed[0] is journal and self._confirmed[1] >= event
-
-        if not is_confirmed():
-            async with self._confirming:
-                events = self._events
-                if is_confirmed() or self.index.journal is not journal:
-                    pass  # Settled while we waited for the lock.
-                elif await self._shared.is_stored(journal):
-                    self._confirmed = (journal, events)
-                elif self.index.journal is journal:
-                    # Keep the lock meanwhile, or each of thousands of copies would ask again.
-                    self._journal_moved = trio.Event()
-                    with trio.move_on_after(JOURNAL_LAG_SECONDS):
-                        await self._journal_moved.wait()
-        return is_confirmed()
-
     def _log(self, place: str, target: BundleTarget, writes: _Writes) -> None:
         status, where = target.status, {"name": self._kind.name, "namespace": place or None}
         state = status.state if status else None
@@ -241,10 +218,10 @@ class Publisher(Runnable, Reconciler):
         return Copy.from_json(item, self._kind, self._summarizer)
 
     def _copy_changed(self, place: str) -> None:
-        self._events += 1
+        event = self._freshness.note_event()
         self.index.set_copy(place, self._copies.items.get(place))
         if writes := self._writes.get(place):
-            writes.event, writes.echo_due, writes.conflicts_since = self._events, 0, None
+            writes.event, writes.echo_due, writes.conflicts_since = event, 0, None
         self._notice_with_home(place)
 
     def _namespace_changed(self, name: str) -> None:
@@ -258,7 +235,6 @@ class Publisher(Runnable, Reconciler):
 
     def _journal_changed(self) -> None:
         before = self.index.content
-        self._journal_moved.set()
         self.index.set_journal(self._shared.to_publish.value)
         if self.index.content != before:
             for place in self._writes:
@@ -300,7 +276,7 @@ class Publisher(Runnable, Reconciler):
             self._controller.forget(place)
         elif (target.status and target.status != CURRENT) or (writes and writes.is_unsettled()):
             if not writes:
-                self._writes[place] = _Writes(event=self._events)
+                self._writes[place] = _Writes(event=self._freshness.last_event)
             self._controller.enqueue(place)
 
     def _notice_with_home(self, place: str) -> None:

@@ -19,9 +19,8 @@ class SharedJournal:
     def __init__(self, record: ConfigMapStore) -> None:
         self.record = record
         self.to_publish = Observable(RootJournal())
-        self.summarizer: Observable[Summarizer | None] = Observable(
-            None
-        )  # None until the journal is read.
+        # None until the journal is read.
+        self.summarizer: Observable[Summarizer | None] = Observable(None)
         self.news = Wakeup()
         self._error_log = ThrottledErrorLog("cannot publish")
 

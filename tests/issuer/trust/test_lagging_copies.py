@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from lab.fault_proxy import FORWARD, reply
-from signet.issuer.trust import publisher
+from signet.issuer.trust import freshness, publisher
 from signet.pki.authority import is_signed_by, short_name
 from signet.policy.allowlist import Allowlist
 from signet.runtime.retry import Backoff
@@ -251,7 +251,7 @@ async def test_an_immutable_copy_with_the_right_roots_is_adopted(site):
 async def test_a_journal_that_cannot_be_read_is_not_asked_for_once_for_each_copy(
     site, log, proxy, monkeypatch
 ):
-    monkeypatch.setattr(publisher, "JOURNAL_LAG_SECONDS", 60)
+    monkeypatch.setattr(freshness, "JOURNAL_LAG_SECONDS", 60)
     monkeypatch.setattr("signet.kube.controller.SHUTDOWN_GRACE_SECONDS", 0)
     others, reads = [another_namespace(site, n) for n in range(10)], []
 
