@@ -4,8 +4,9 @@ import trio
 
 from signet.ca.journal import RootJournal
 from signet.issuer.trust.shared import SharedJournal
+from signet.runtime.retry import Backoff
 
-JOURNAL_LAG_SECONDS = 1
+FIRST_RETRY_SECONDS = 0.5
 
 
 class JournalFreshness:
@@ -16,6 +17,9 @@ class JournalFreshness:
         self._shared = shared
         self._reading = trio.Lock()
         self._confirmed: tuple[RootJournal | None, int] = (None, 0)
+        self._doubted: RootJournal | None = None
+        self._retry_at = 0.0
+        self._backoff = Backoff(FIRST_RETRY_SECONDS)
 
     def note_event(self) -> int:
         self.last_event += 1
@@ -29,16 +33,18 @@ class JournalFreshness:
 
         if not is_confirmed():
             async with self._reading:
-                if not is_confirmed() and self._shared.to_publish.value is journal:
+                if not is_confirmed() and not self.seconds_until_read(journal):
                     await self._read(journal)
         return is_confirmed()
 
+    def seconds_until_read(self, journal: RootJournal) -> float:
+        """A read that failed counts for all, or each of thousands of copies would ask again."""
+        return max(0, self._retry_at - trio.current_time()) if journal is self._doubted else 0
+
     async def _read(self, journal: RootJournal) -> None:
-        event, changed = self.last_event, trio.Event()
-        with self._shared.to_publish.following(changed.set):
-            if await self._shared.is_stored(journal):
-                self._confirmed = (journal, event)
-                return
-            # The lock is kept meanwhile, or each of thousands of copies would ask again.
-            with trio.move_on_after(JOURNAL_LAG_SECONDS):
-                await changed.wait()
+        event = self.last_event
+        if await self._shared.is_stored(journal):
+            self._confirmed = (journal, event)
+            self._backoff.reset()
+        else:
+            self._doubted, self._retry_at = journal, trio.current_time() + self._backoff.next()

@@ -9,7 +9,7 @@ import trio
 from signet.errors import SignetError
 from signet.issuer.runnable import Runnable
 from signet.issuer.trust.content import Summarizer
-from signet.issuer.trust.freshness import JOURNAL_LAG_SECONDS, JournalFreshness
+from signet.issuer.trust.freshness import JournalFreshness
 from signet.issuer.trust.kinds import TargetKind
 from signet.issuer.trust.rewrites import Rewrites, write_backoff
 from signet.issuer.trust.shared import SharedJournal
@@ -169,7 +169,7 @@ class Publisher(Runnable, Reconciler):
         # In this order a replica that lags can never put an older bundle back.
         is_stored = await self._freshness.is_stored(journal, since=event)
         if not is_stored or self.index.journal is not journal:
-            return Requeue(JOURNAL_LAG_SECONDS)
+            return Requeue(self._freshness.seconds_until_read(journal))
         path = kind.resource.within(place).path(kind.name)
         try:
             if copy:

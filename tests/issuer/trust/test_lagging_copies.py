@@ -251,8 +251,7 @@ async def test_an_immutable_copy_with_the_right_roots_is_adopted(site):
 async def test_a_journal_that_cannot_be_read_is_not_asked_for_once_for_each_copy(
     site, log, proxy, monkeypatch
 ):
-    monkeypatch.setattr(freshness, "JOURNAL_LAG_SECONDS", 60)
-    monkeypatch.setattr("signet.kube.controller.SHUTDOWN_GRACE_SECONDS", 0)
+    monkeypatch.setattr(freshness, "Backoff", lambda _: Backoff(first=60, cap=60))
     others, reads = [another_namespace(site, n) for n in range(10)], []
 
     def refuse_reads(call):
