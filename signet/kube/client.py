@@ -112,7 +112,8 @@ class Api:
         """Create by server-side apply, which unlike POST a role can limit to one name."""
         # The field manager depends on the content, so another writer conflicts, not overwrites.
         manager = f"signet-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:8]}"
-        target = _target(path, {"fieldManager": manager})
+        # To check for unknown fields, the API server would parse the body a second time.
+        target = _target(path, {"fieldManager": manager, "fieldValidation": "Ignore"})
         await self._call("PATCH", target, body, "application/apply-patch+yaml", _METADATA)
 
     async def patch(self, path: str, version: str, changes: Json) -> None:
