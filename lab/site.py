@@ -1,6 +1,7 @@
 """One installation of Signet on a control plane, with a signer name and a CA of its own."""
 
 import base64
+import functools
 import secrets
 from contextlib import suppress
 from datetime import timedelta
@@ -45,6 +46,10 @@ class Site:
         for role in shipped_roles:
             roles.grant(self.plane, self.home, "signet", roles.rules(role, self.signer_name))
 
+    @functools.cached_property
+    def sync_token(self) -> str:
+        return roles.token_with(self.plane, self.home, "signet-policy-sync", "signet-policy-sync")
+
     def token(self, account: str = "web") -> str:
         if account not in self._tokens:
             token = roles.token_with(self.plane, self.namespace, account, "signet-workload")
@@ -86,6 +91,16 @@ class Site:
             *map(str, flags),
         ]
 
+    def sync_command(self, *flags: object) -> list[str]:
+        return [
+            "policy",
+            "sync",
+            f"--kubeconfig={self.plane.kubeconfig(self.sync_token)}",
+            f"--state-namespace={self.home}",
+            "--health-address=127.0.0.1:0",
+            *map(str, flags),
+        ]
+
     def agent_command(
         self, *flags: object, account: str = "web", server: str | None = None
     ) -> list[str]:
@@ -111,6 +126,12 @@ class Site:
         issuer = self.spawn(self.issuer_command(*flags, **options))
         issuer.wait_until(lambda: fetch(issuer, "/readyz").is_success, "the issuer to be ready")
         return issuer
+
+    def start_sync(self, *flags: object) -> Process:
+        """Returns once it has checked Git."""
+        sync = self.spawn(self.sync_command(*flags))
+        sync.wait_until(lambda: fetch(sync, "/readyz").is_success, "the sync to be ready")
+        return sync
 
     def start_agent(self, *flags: object, **options: Any) -> Process:
         return self.spawn(self.agent_command(*flags, **options))

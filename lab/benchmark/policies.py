@@ -36,10 +36,13 @@ def large_repository(bench: Bench) -> Figures:
         first, later = trio.run(_two_passes, Source(url=Url.parse(server.url), **files), sizes)
         flags = [f"--policy-{name.replace('_', '-')}={path}" for name, path in files.items()]
         flags += [f"--policy-url={server.url}", "--policy-interval-seconds=1"]
+        sync = site.start_sync(*flags)
+        wait = _median_wait_ms(bench, "--synced-policy", allow=())
+        sync.stop()
         return {
             "first contact": first,
             "nothing new": later,
-            "wait": _median_wait_ms(bench, *flags, allow=()),
+            "wait": wait,
             "static wait": _median_wait_ms(bench, allow=("web",)),
             "review": _review_microseconds(site, entries),
             "small review": _review_microseconds(site, entries[:1]),
@@ -82,15 +85,13 @@ def _fill(repository: Repository, key: Key, entries: list[str], sizes: Sizes) ->
 async def _two_passes(source: Source, sizes: Sizes) -> list[float]:
     """The seconds of the first contact, and of a pass that finds nothing new."""
     with tempfile.TemporaryDirectory() as directory:
-        follower = PolicySyncer(
-            source, CommandRunner(Path(directory)), Account("home", "signet"), "home"
-        )
+        syncer = PolicySyncer(source, CommandRunner(Path(directory)), Account("home", "signet"))
         state, seconds = NOTHING_YET, []
         for _ in range(2):
             started = time.monotonic()
-            await follower.signers.refresh()
-            await follower.clone.fetch()
-            state = await follower.next_state(state)
+            await syncer.signers.refresh()
+            await syncer.clone.fetch()
+            state = await syncer.next_state(state)
             seconds.append(time.monotonic() - started)
     assert state.accepted
     assert (state.depth, len(state.accepted.allowlist().entries)) == (sizes.commits, sizes.entries)

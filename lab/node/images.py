@@ -22,9 +22,13 @@ def build_pause(sandbox: Sandbox) -> None:
 def build_signet(sandbox: Sandbox, base_file_system: Path, wheels: Path) -> None:
     """The project's Dockerfile, as it stands, on the stand-in base."""
     _from_scratch(sandbox, BASE, base_file_system, "/", "--env=PATH=/usr/sbin:/usr/bin")
+    build_checkout(sandbox, CHECKOUT, SIGNET, wheels)
+
+
+def build_checkout(sandbox: Sandbox, checkout: Path, tag: str, wheels: Path) -> None:
     mount = f"--volume={wheels}:{WHEELS_MOUNT}:ro"
-    build(sandbox, CHECKOUT, f"--tag={SIGNET}", f"--build-arg=BASE={BASE}", mount)
-    _load(sandbox, SIGNET)
+    build(sandbox, checkout, f"--tag={tag}", f"--build-arg=BASE={BASE}", mount)
+    _load(sandbox, tag)
 
 
 def build(sandbox: Sandbox, context: Path, *flags: str) -> str:

@@ -18,12 +18,12 @@ from lab.site import CSRS
 class Manifests:
     """An overlay is named by its path under kustomize/; "." is the default one, with the CA."""
 
-    def __init__(self, plane: ControlPlane, parent: Path) -> None:
+    def __init__(self, plane: ControlPlane, parent: Path, checkout: Path = CHECKOUT) -> None:
         self.plane = plane
         self.root = parent / "kustomize"
         self._applied: list[str] = []
         # The checkout's own ca/ may hold a real key.
-        shutil.copytree(CHECKOUT / "kustomize", self.root, ignore=shutil.ignore_patterns("ca"))
+        shutil.copytree(checkout / "kustomize", self.root, ignore=shutil.ignore_patterns("ca"))
 
     def bootstrap(self) -> None:
         command = [*SIGNET, "bootstrap", f"--output-dir={self.root}/ca"]

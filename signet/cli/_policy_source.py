@@ -7,7 +7,8 @@ import attrs
 import click
 
 from signet.cli._settings import PATH, F, Parsed, group, setting
-from signet.policy_sync.source import Mode, Source, Url, branch_name, commit_id, tree_path
+from signet.policy.revision import Mode, commit_id
+from signet.policy_sync.source import Source, Url, branch_name, tree_path
 
 _FIELDS = attrs.fields_dict(Source)
 
@@ -20,17 +21,16 @@ def _policy(field: str, meaning: str, kind: object) -> Callable[[F], F]:
         f"SIGNET_POLICY_{field.upper()}",
         meaning,
         type=kind,
-        default=None if default in (None, attrs.NOTHING) else str(default),
+        required=default is attrs.NOTHING,
+        **({} if default in (None, attrs.NOTHING) else {"default": str(default)}),
     )
 
 
 settings = group(
-    _policy(
-        "url", "Take the allowlist from this Git repository instead.", Parsed("url", Url.parse)
-    ),
+    _policy("url", "The Git repository that holds the policy.", Parsed("url", Url.parse)),
     _policy("branch", "The branch to follow.", Parsed("name", branch_name)),
     _policy("path", "The policy file in the repository.", Parsed("path", tree_path)),
-    _policy("require", "What must vouch for a revision.", click.Choice([m.value for m in Mode])),
+    _policy("require", "What must be signed.", click.Choice([m.value for m in Mode])),
     _policy("tag_pattern", "Which tags are releases.", Parsed("glob", str)),
     _policy("signers", "The trusted keys: an OpenSSH allowed-signers file.", PATH),
     _policy("revoked", "Revoked keys: public keys, or a KRL.", PATH),
@@ -38,7 +38,7 @@ settings = group(
     _policy("known_hosts", "The SSH server's public keys.", PATH),
     _policy("ca_bundle", "The HTTPS server's CA, in place of the system's.", PATH),
     _policy("interval_seconds", "How often to fetch.", click.IntRange(1, 86400)),
-    _policy("baseline", "With no record, accept nothing older.", Parsed("commit", commit_id)),
+    _policy("baseline", "Accept no older revision.", Parsed("commit", commit_id)),
 )
 
 

@@ -114,7 +114,7 @@ kubeconfig = group(
         type=PATH,
         callback=_with_context,
         show_default="KUBECONFIG, ~/.kube/config, then the pod's service account;"
-        " `run` and `agent` prefer that account to ~/.kube/config",
+        " `run`, `agent` and `policy sync` prefer that account to ~/.kube/config",
     ),
     setting(
         "--context",
@@ -141,6 +141,22 @@ state_namespace = setting(
     type=NAMESPACE,
     show_default="its pod's namespace, or else signet-system",
 )
+listeners = group(
+    setting(
+        "--health-address",
+        "SIGNET_HEALTH_ADDRESS",
+        "Serves /healthz and /readyz.",
+        type=ADDRESS,
+        default="0.0.0.0:8080",
+    ),
+    setting(
+        "--metrics-address",
+        "SIGNET_METRICS_ADDRESS",
+        "Serves /metrics.",
+        type=OPTIONAL_ADDRESS,
+        default="none",
+    ),
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 yes = click.option("--yes", is_flag=True, help="Do not ask first.")
 
@@ -151,7 +167,7 @@ def home_namespace(given: str | None) -> str:
 
     # An operator's command that uses a kubeconfig may run in an unrelated pod, or cluster.
     ctx = click.get_current_context()
-    is_issuers_pod = ctx.command.name == "run" or uses_pod_account(
+    is_issuers_pod = ctx.command.name in ("run", "sync") or uses_pod_account(
         ctx.params.get("kubeconfig"), for_operator=True
     )
     return given or (is_issuers_pod and own_namespace()) or DEFAULT_NAMESPACE

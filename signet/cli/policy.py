@@ -1,29 +1,58 @@
 """`signet policy`."""
 
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from signet.cli import _settings
+from signet.cli import _policy_source, _settings
 from signet.cli._cluster import in_cluster
 from signet.cli._report import report, table
 from signet.cli._settings import NAME, NAMESPACE, PATH, Parsed, example, setting
 from signet.errors import SignetError
+from signet.kube import cluster
 from signet.kube.cluster import Selection
 from signet.pki.names import Account
-from signet.policy import document
-from signet.policy.state import IGNORED_TAG_REMEDY, State, read_state, record_in
-from signet.policy_sync import store
-from signet.policy_sync.source import Mode, commit_id
-from signet.runtime import clock, files
+from signet.policy.revision import Mode, commit_id
+from signet.policy.state import IGNORED_TAG_REMEDY, State, read_state, state_config_map
+from signet.policy_sync import document, store
+from signet.runtime import clock, lifecycle
+from signet.runtime.address import Address
 
 
 @click.group("policy", epilog=example("signet policy validate signet.toml"))
 def command() -> None:
-    """Check, show or reset the allowlist that comes from Git."""
+    """Sync, check, show or reset the allowlist that comes from Git."""
+
+
+@command.command(
+    epilog=example(
+        "signet policy sync --policy-url https://git.example/team/policy.git \\",
+        "  --policy-signers signers",
+    )
+)
+@_policy_source.settings
+@_settings.listeners
+@_settings.state_namespace
+@_settings.kubeconfig
+def sync(
+    health_address: Address,
+    metrics_address: Address | None,
+    state_namespace: str | None,
+    kubeconfig: Selection,
+    **flags: Any,
+) -> None:
+    """Keep fetching and verifying the policy, and store it for the issuers."""
+    from signet.policy_sync.service import PolicySync, SyncConfig  # Only this one needs them.
+
+    config = SyncConfig(
+        source=_policy_source.source(**flags),
+        state_namespace=_settings.home_namespace(state_namespace),
+        health_address=health_address,
+        metrics_address=metrics_address,
+    )
+    lifecycle.run_until_stopped(PolicySync(config, cluster.find(kubeconfig)).run)
 
 
 @command.command(epilog=example("signet policy validate signet.toml"))
@@ -35,15 +64,15 @@ def command() -> None:
     type=NAMESPACE,
     default=_settings.DEFAULT_NAMESPACE,
 )
-@setting("--issuer-account", None, "Its service account.", type=NAME, default="signet")
+@setting(
+    "--issuer-account", None, "Its service account.", type=NAME, default=document.ISSUER_ACCOUNT
+)
 @_settings.as_json
 def validate(file: Path, issuer_namespace: str, issuer_account: str, as_json: bool) -> None:
-    """Check a policy file as the issuer would. It needs no cluster."""
+    """Check a policy file as `policy sync` would. It needs no cluster."""
     issuer = Account(issuer_namespace, issuer_account)
     try:
-        if file.is_symlink():
-            raise SignetError(f"{file}: it is a symlink; make it a plain file")
-        entries = files.parse(file, partial(document.parse, issuer=issuer)).entries
+        entries = document.read(file, issuer).entries
     except SignetError as error:
         if as_json:
             report({"ok": False, "problem": str(error)}, "", as_json)
@@ -61,8 +90,8 @@ def status(as_json: bool, state_namespace: str | None, kubeconfig: Selection) ->
     home = _settings.home_namespace(state_namespace)
     if not (state := in_cluster(kubeconfig, lambda api: read_state(api, home))):
         raise SignetError(
-            f"no issuer has fetched a policy in {home};"
-            " check --state-namespace, and the issuer's --policy-url and log"
+            f"there is no ConfigMap signet-policy-state in {home};"
+            " check --state-namespace, and the log of `signet policy sync`"
         )
     facts = _facts(state)
     report(facts, _table(facts), as_json)
@@ -84,10 +113,12 @@ def reset(
         " even if that brings back accounts that were removed. Go on?",
         yes=yes,
     )
-    had_record = in_cluster(kubeconfig, lambda api: store.reset(record_in(api, home), to))
+    had_record = in_cluster(kubeconfig, lambda api: store.reset(state_config_map(api, home), to))
     if not had_record:
-        click.echo(f"{home} had no record; if an issuer runs, check --state-namespace.", err=True)
-    text = f"The baseline is now {to}. `signet policy status` shows what the issuers accept."
+        click.echo(
+            f"{home} had no ConfigMap signet-policy-state; check --state-namespace.", err=True
+        )
+    text = f"The baseline is now {to}. `signet policy status` shows what is accepted."
     report({"baseline": to, "had_record": had_record}, text, as_json)
 
 
@@ -102,7 +133,7 @@ def _facts(state: State) -> dict[str, Any]:
         "mode": state.mode,
         "accepted_at": accepted and clock.timestamp(accepted.at),
         "age_seconds": accepted and max(0, int((clock.now() - accepted.at).total_seconds())),
-        "baseline": state.floor,
+        "baseline": state.baseline,
         "allow": accepted.allowlist().entries if accepted else [],
         "last_refusal": refused
         and {
@@ -113,6 +144,7 @@ def _facts(state: State) -> dict[str, Any]:
         "failure": state.failure
         and {"message": state.failure.message, "since": clock.timestamp(state.failure.since)},
         "ignored_tags": state.ignored_tags,
+        "checked_at": state.heartbeat and clock.timestamp(state.heartbeat.at),
     }
 
 
@@ -126,6 +158,7 @@ def _table(facts: dict[str, Any]) -> str:
         rows["entries"] = len(facts["allow"])
     if facts["baseline"] != facts["revision"]:
         rows["reset to"] = facts["baseline"]
+    rows["last checked"] = facts["checked_at"]
     rows["last refusal"] = None
     if refusal := facts["last_refusal"]:
         standing = "still stands" if refusal["stands"] else "over"

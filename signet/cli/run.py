@@ -7,7 +7,7 @@ import click
 
 from signet.ca.pkcs11.uri import SCHEME, Pkcs11Uri
 from signet.cli import _settings
-from signet.cli._settings import ADDRESS, OPTIONAL_ADDRESS, PATH, Parsed, example, setting
+from signet.cli._settings import PATH, Parsed, example, setting
 from signet.issuer.config import IssuerConfig
 from signet.issuer.service import Issuer
 from signet.kube import cluster
@@ -69,20 +69,7 @@ def _key_source(text: str) -> Path | Pkcs11Uri:
     type=click.IntRange(MIN_LIFETIME_SECONDS, _settings.MAX_SECONDS),
     default=86400,
 )
-@setting(
-    "--health-address",
-    "SIGNET_HEALTH_ADDRESS",
-    "Serves /healthz and /readyz.",
-    type=ADDRESS,
-    default="0.0.0.0:8080",
-)
-@setting(
-    "--metrics-address",
-    "SIGNET_METRICS_ADDRESS",
-    "Serves /metrics.",
-    type=OPTIONAL_ADDRESS,
-    default="none",
-)
+@_settings.listeners
 @setting(
     "--publish-bundle",
     "SIGNET_PUBLISH_BUNDLE",

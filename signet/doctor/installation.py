@@ -1,6 +1,7 @@
 """An issuer's settings, as its Deployment has them. Secrets are never read."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -8,12 +9,12 @@ import attrs
 
 from signet.doctor.deployment import Deployment
 from signet.doctor.finding import Fault
-from signet.errors import SettingError
+from signet.errors import SettingError, SignetError
 from signet.issuer.config import IssuerConfig
 from signet.kube.client import Api
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
-from signet.policy.state import State, read_state
+from signet.policy.state import read_state
 
 NAME = "signet"
 APPLY = "kubectl apply -k kustomize/base"
@@ -33,7 +34,6 @@ class Installation:
     namespace: str
     deployment: Deployment
     config: IssuerConfig
-    policy: State | None
     allowlist: Allowlist | None
     faults: dict[str, list[Fault]] = attrs.field(factory=dict)  # By pod, once its log is read.
 
@@ -47,17 +47,17 @@ class Installation:
         if not config.signer_name:
             raise SettingError("its signer name is not valid")
 
-        policy, allowlist = None, config.static_allowlist(namespace)
+        allowlist = config.static_allowlist(namespace)
         if config.synced_policy:
-            policy = await read_state(api, config.state_namespace)
-            allowlist = policy.accepted.allowlist() if policy and policy.accepted else None
+            with suppress(SignetError):  # The policy's own check reports it.
+                state = await read_state(api, config.state_namespace)
+                allowlist = state.accepted.allowlist() if state and state.accepted else None
         return cls(
             api=api,
             now=now,
             namespace=namespace,
             deployment=deployment,
             config=config,
-            policy=policy,
             allowlist=allowlist,
         )
 

@@ -1,20 +1,33 @@
-"""Whether a Git policy is in force, and current."""
+"""Whether a Git policy is in force and current, and whether its sync runs."""
 
+from signet.doctor.deployment import Deployment
 from signet.doctor.finding import Finding, ok, problem, warning
 from signet.doctor.installation import APPLY, Installation
-from signet.policy.state import IGNORED_TAG_REMEDY, NOTHING_YET, State
-from signet.policy_sync.source import Mode
+from signet.doctor.logs import standing_faults
+from signet.policy.revision import Mode
+from signet.policy.state import IGNORED_TAG_REMEDY, NOTHING_YET, State, read_state
 from signet.runtime import clock
+
+SYNC = "signet-policy-sync"
+# What only an issuer knows, and logs.
+_ISSUER_FAULTS = ("policy record behind", "policy entries not used")
 
 
 async def policy(site: Installation) -> list[Finding]:
     if not site.config.synced_policy:
         return []
-    state = site.policy or NOTHING_YET
+    stored = await read_state(site.api, site.config.state_namespace)
+    state = stored or NOTHING_YET
     status = f"signet policy status --state-namespace {site.config.state_namespace}"
-    findings = [problem(cause, status) for cause in _why_not_current(state)]
+    findings = await _sync(site, state)
+    findings += [problem(cause, status) for cause in _why_not_current(state)]
+    findings += [
+        problem(f"{fault.pod}: {fault.error}", status)
+        for fault in await standing_faults(site)
+        if fault.event in _ISSUER_FAULTS
+    ]
     if not state.accepted:
-        remedy = status if site.policy else site.logs
+        remedy = status if stored else _sync_logs(site)
         return [
             problem("no revision has been accepted, so requests stay pending", remedy),
             *findings,
@@ -29,6 +42,24 @@ async def policy(site: Installation) -> list[Finding]:
         remedy = f"{APPLY}  # after setting SIGNET_POLICY_REQUIRE=signed-tag"
         findings.append(warning("--policy-require is none: signatures are not checked", remedy))
     return findings
+
+
+async def _sync(site: Installation, state: State) -> list[Finding]:
+    """The Deployment shows a stop at once. The heartbeat shows it wherever the sync runs."""
+    deployment = await Deployment.find(site.api, site.namespace, SYNC)
+    if deployment and not deployment.ready_replicas:
+        cause = f"{SYNC} has no ready replica"
+    elif state.has_sync_stopped(site.now):
+        since = f"since {clock.timestamp(state.heartbeat.at)}" if state.heartbeat else "yet"
+        cause = f"`signet policy sync` has not checked Git {since}"
+    else:
+        return []
+    remedy = _sync_logs(site) if deployment and deployment.replicas else APPLY
+    return [problem(f"{cause}, so no release or revocation may take effect", remedy)]
+
+
+def _sync_logs(site: Installation) -> str:
+    return f"kubectl --namespace {site.namespace} logs deployment/{SYNC}"
 
 
 def _why_not_current(state: State) -> list[str]:

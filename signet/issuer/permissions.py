@@ -13,7 +13,7 @@ from signet.kube.discovery import first_served
 from signet.kube.pod_request import POD_REQUESTS
 from signet.kube.rbac import Permission, is_granted
 from signet.kube.resources import NAMESPACES, SIGNERS, SIGNING_REQUESTS, Resource
-from signet.policy.state import record_in
+from signet.policy.state import state_config_map
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
 from signet.runtime.retry import Backoff, retry_forever
@@ -38,7 +38,8 @@ class RequiredPermissions:
         needed = _to_follow(SIGNING_REQUESTS, "approval", "status")
         needed += [Permission("approve", SIGNERS, signer), Permission("sign", SIGNERS, signer)]
         if config.synced_policy:
-            needed += [p for p in record_in(api, home).permissions if p.verb in ("list", "watch")]
+            policy = state_config_map(api, home)
+            needed += [each for each in policy.permissions if each.verb in ("list", "watch")]
         if config.publishes:
             needed += journal_record(api, home).permissions
         if config.publish_bundle:
@@ -78,9 +79,8 @@ class PermissionCheck(Runnable):
         errors = ThrottledErrorLog("rights check failed")
         while True:
             await retry_forever(self._check, errors)
-            await trio.sleep(
-                self._spacing.next()
-            )  # A write that is always refused must not spin us.
+            # A write that is always refused must not spin us.
+            await trio.sleep(self._spacing.next())
             await self._recheck.wait(RECHECK_SECONDS)
 
     async def _check(self) -> None:

@@ -50,7 +50,7 @@ class Issuer:
         self._config = config
         self._api = api = Api(cluster)
         clocks = ClockCheck(api, clock, server_clock or api.clock)
-        allowlist = allowlist or _allowlist_source(config, api)
+        allowlist = allowlist or _allowlist_source(config, api, server_clock)
         ca = CaLoader(config.read_ca, clocks.earliest)
         permissions = PermissionCheck(api, RequiredPermissions(config))
         self._runnables: list[Runnable] = [ca, allowlist, permissions, clocks]
@@ -121,7 +121,9 @@ class Issuer:
             yield from runnable.metrics()
 
 
-def _allowlist_source(config: IssuerConfig, api: Api) -> AllowlistSource:
+def _allowlist_source(
+    config: IssuerConfig, api: Api, server_clock: wall.Clock | None
+) -> AllowlistSource:
     if config.synced_policy:
-        return SyncedPolicy(api, config.state_namespace)
+        return SyncedPolicy(api, config.state_namespace, server_clock or api.clock)
     return AllowlistSource(config.static_allowlist(own_namespace()))

@@ -1,6 +1,7 @@
 """A value in a ConfigMap that only moves forward, whatever is deleted or restored."""
 
 import math
+from collections.abc import Callable
 from typing import Generic, Protocol, Self, TypeVar
 
 from signet.errors import DamagedError, about
@@ -35,11 +36,18 @@ class ForwardOnlyStore(Generic[T]):
     `subject` begins its log events. A value of a newer format is neither used nor overwritten.
     """
 
-    def __init__(self, store: ConfigMapStore, blank: T, subject: str) -> None:
+    def __init__(
+        self,
+        store: ConfigMapStore,
+        blank: T,
+        subject: str,
+        log_fields: Callable[[T], dict[str, object]] = lambda _: {},
+    ) -> None:
         self.store = store
         self.value = blank  # What is stored, merged with all that was stored before.
         self._blank = blank
         self._subject = subject
+        self._log_fields = log_fields
         self._found = blank
         self._stored: Versioned | None = None
         self._restores = RewriteBackoff(FIRST_RESTORE_SECONDS)
@@ -73,7 +81,7 @@ class ForwardOnlyStore(Generic[T]):
         was_behind = self.is_behind
         await self.store.write(value.to_json(), self._stored)
         if was_behind:
-            log.warning(f"{self._subject} restored")
+            log.warning(f"{self._subject} restored", **self._log_fields(value))
 
     async def restore(self) -> float:
         """Write back what the ConfigMap has lost. Returns the seconds until that may be tried."""

@@ -1,1 +1,1 @@
-"""Who may have an identity."""
+"""Who may have an identity: the allowlist, and the form in which `policy sync` stores it."""

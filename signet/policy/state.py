@@ -1,41 +1,44 @@
-"""What issuers remember of the policy, in the ConfigMap signet-policy-state."""
+"""The ConfigMap signet-policy-state, which `policy sync` writes and the issuers read.
+
+Its writer is trusted less than its readers, so whatever it holds either parses into these types
+or raises a `SignetError`.
+"""
 
 import functools
 from datetime import UTC, datetime
 from typing import Self
 
 import attrs
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 from cattrs.preconf.json import make_converter
 
-from signet.errors import about
+from signet.errors import SignetError, about
 from signet.kube.client import Api
 from signet.kube.store import ConfigMapStore
 from signet.policy.allowlist import Allowlist
-from signet.policy_sync.selection import Revision
-from signet.policy_sync.source import Mode, commit_id
+from signet.policy.revision import Mode, Revision, commit_id
 from signet.runtime import versioned_json
 
-# It goes up only with a change that an older Signet would misread. A record without it is 1.
+# It goes up only with a change that an older Signet would misread. A state without it is 1.
 FORMAT = 1
+MAX_ENTRIES = 25_000  # More than the largest policy file can hold.
+SYNC_GRACE_SECONDS = 300  # A heartbeat that is this late means that the sync has stopped.
 IGNORED_TAG_REMEDY = (
     "sign a release with `git tag -s` and a trusted key, and push it with the branch;"
     " or delete the ignored tag from the server"
 )
 
-_JSON = make_converter()
-_JSON.register_structure_hook(
-    datetime, lambda text, _: datetime.fromisoformat(text).astimezone(UTC)
-)
 
-
-@functools.lru_cache(maxsize=1)  # The record is read often, and seldom changes.
+@functools.lru_cache(maxsize=1)  # The state is read often, and its entries seldom change.
 def _allowlist(entries: str) -> Allowlist:
+    if entries.count(":") > MAX_ENTRIES:
+        raise SignetError(f"it has more than {MAX_ENTRIES} entries")
     return Allowlist.parse([entries]) if entries else Allowlist.of([])
 
 
 @attrs.frozen
 class Accepted:
-    """The last good policy."""
+    """The last policy that passed every check, and where it came from."""
 
     revision: Revision
     path: str
@@ -64,21 +67,35 @@ class Failure:
     since: datetime
 
 
+@attrs.frozen
+class Heartbeat:
+    """When the sync last asked Git, by the API server's clock, and how often it does."""
+
+    at: datetime
+    interval_seconds: float
+
+    def is_within(self, seconds: float, now: datetime) -> bool:
+        return abs((now - self.at).total_seconds()) <= seconds
+
+
 @attrs.frozen(kw_only=True)
 class State:
     """The content of the ConfigMap: the accepted policy, and what keeps it from being current."""
 
     # The commit from which every later revision must descend: accepted, or named by a reset.
-    floor: str | None = attrs.field(converter=attrs.converters.optional(commit_id))
-    depth: int = 0  # The number of commits up to an accepted floor.
-    resets: int = 0
-    mode: Mode | None = None  # What the issuer that last wrote here requires.
+    baseline: str | None = attrs.field(converter=attrs.converters.optional(commit_id))
+    depth: int = 0  # The number of commits up to an accepted baseline.
+    resets: int = 0  # Goes up with each `policy reset`.
+    mode: Mode | None = None  # What the sync that last wrote here requires.
     accepted: Accepted | None = None
-    is_barred: bool = False  # What was accepted may not be used: its signer is revoked, say.
+    # The accepted policy may not be used: its signer is revoked, or it has none and needs one.
+    is_revoked: bool = False
+    revocation_changes: int = 0  # So that a copy from before a revocation counts as older.
     refused: Refused | None = None
     failure: Failure | None = None
     # Tags that look like newer releases, and why each does not count.
     ignored_tags: dict[str, str] = attrs.field(factory=dict)
+    heartbeat: Heartbeat | None = attrs.field(default=None, eq=False)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -97,50 +114,62 @@ class State:
 
     @property
     def is_blank(self) -> bool:
-        return not self.floor
+        return not self.baseline
 
-    def merge(self, known: Self) -> Self:
-        return known if self.is_behind(known) else self
-
-    def findings(self) -> dict[str, object]:
-        """What replicas can disagree on, without the details that vary from one try to the next."""
-        accepted = self.accepted and (self.accepted.revision, self.accepted.path)
-        return {
-            "revision": (self.resets, self.depth, self.floor, accepted),
-            "mode": self.mode,
-            "revocation": self.is_barred,
-            "refusal": self.standing_refusal,
-            "failure": self.failure and self.failure.message.partition(": ")[0],
-            "ignored tags": frozenset(self.ignored_tags.items()),
-        }
+    @property
+    def is_in_force(self) -> bool:
+        return bool(self.accepted) and not self.is_revoked
 
     @property
     def standing_refusal(self) -> str | None:
         return self.refused.message if self.refused and self.refused.stands else None
 
-    @property
-    def is_in_force(self) -> bool:
-        return bool(self.accepted) and not self.is_barred
+    def has_sync_stopped(self, now: datetime) -> bool:
+        beat = self.heartbeat
+        return not (beat and beat.is_within(beat.interval_seconds + SYNC_GRACE_SECONDS, now))
 
     def is_behind(self, other: "State") -> bool:
-        """Orders two records without Git, which may be down: a descendant is always deeper."""
-        return (self.resets, self.depth) < (other.resets, other.depth)
+        """Orders two states without Git: a descendant is always deeper."""
+        return self._position < other._position
 
-    def reset_to(self, commit: str) -> Self:
-        """The last good policy stays in force until a revision is accepted on the new line."""
-        return attrs.evolve(self, floor=commit, depth=0, resets=self.resets + 1)
+    def merge(self, known: Self) -> Self:
+        return known if self.is_behind(known) else self
+
+    def with_revoked(self, is_revoked: bool) -> Self:
+        changes = self.revocation_changes + (is_revoked != self.is_revoked)
+        return attrs.evolve(self, is_revoked=is_revoked, revocation_changes=changes)
+
+    def reset_to(self, commit: str, at_least: int = 0) -> Self:
+        """The last good policy stays in force until a revision is accepted from `commit` on."""
+        return attrs.evolve(self, baseline=commit, depth=0, resets=max(self.resets + 1, at_least))
+
+    @property
+    def _position(self) -> tuple[int, int, int]:
+        return (self.resets, self.depth, self.revocation_changes)
 
 
-NOTHING_YET = State(floor=None)
+NOTHING_YET = State(baseline=None)
+
+_JSON = make_converter()
+_JSON.register_structure_hook(
+    datetime, lambda text, _: datetime.fromisoformat(text).astimezone(UTC)
+)
+_FLOOR, _IS_BARRED = override(rename="floor"), override(rename="is_barred")  # The stored keys.
+_JSON.register_structure_hook(
+    State, make_dict_structure_fn(State, _JSON, baseline=_FLOOR, is_revoked=_IS_BARRED)
+)
+_JSON.register_unstructure_hook(
+    State, make_dict_unstructure_fn(State, _JSON, baseline=_FLOOR, is_revoked=_IS_BARRED)
+)
 
 
-def record_in(api: Api, namespace: str) -> ConfigMapStore:
+def state_config_map(api: Api, namespace: str) -> ConfigMapStore:
     return ConfigMapStore(api, namespace, "signet-policy-state", "state.json")
 
 
 async def read_state(api: Api, namespace: str) -> State | None:
-    """For those who only look. None if no issuer has followed a Git source from this namespace."""
-    record = record_in(api, namespace)
-    stored = await record.read()
-    with about(record):
+    """For `doctor` and `policy status`. None if the ConfigMap does not exist."""
+    config_map = state_config_map(api, namespace)
+    stored = await config_map.read()
+    with about(config_map):
         return State.from_json(stored.text) if stored else None

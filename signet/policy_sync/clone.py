@@ -10,8 +10,7 @@ import attrs
 import trio
 
 from signet.errors import SignetError
-from signet.policy import document
-from signet.policy_sync import remote
+from signet.policy_sync import document, remote
 from signet.policy_sync.command_runner import CommandRunner
 from signet.policy_sync.commit_graph import CommitGraph
 from signet.policy_sync.source import Source
@@ -39,7 +38,7 @@ class BadPathError(SignetError):
 
 @attrs.frozen
 class TagRef:
-    """What the server says of a tag. None of it is vouched for."""
+    """A tag as the server lists it. Nothing here is verified."""
 
     name: str
     object_id: str
@@ -59,16 +58,16 @@ class Clone:
 
     async def fetch(self) -> None:
         access = remote.prepare(self._source, self._runner)
-        complaint = await self._fetch(access)
-        if complaint and _WRONG_FORMAT.search(complaint):
+        stderr = await self._fetch(access)
+        if stderr and _WRONG_FORMAT.search(stderr):
             self._object_format = _OTHER_FORMAT[self._object_format]
             await self._discard()
-            complaint = await self._fetch(access)
-        if complaint:
+            stderr = await self._fetch(access)
+        if stderr:
             await self._clean_up()
             raise SignetError(
-                f"cannot fetch {self._source.url.text}: {access.censor(complaint)};"
-                f" {remote.remedy_for(complaint)}"
+                f"cannot fetch {self._source.url.text}: {access.censor(stderr)};"
+                f" {remote.remedy_for(stderr)}"
             )
 
     async def history(self) -> CommitGraph:
@@ -120,16 +119,16 @@ class Clone:
         wanted = (f"+refs/heads/{self._source.branch}:{_BRANCH}", "+refs/tags/*:refs/tags/*")
         options = ("--quiet", "--prune", "--no-recurse-submodules", "--no-write-fetch-head")
         command = ("git", "fetch", *options, "--", self._source.url.text, *wanted)
-        complaint: str | None = "it filled the disk"
+        stderr: str | None = "it filled the disk"
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._cancel_when_full, self._path, nursery.cancel_scope)
             try:
                 done = await self._runner.run(*command, env=self._environment(access.config))
                 # From a shallow server git takes nothing, says so, and reports success.
-                has_failed = done.status or "shallow roots" in done.complaint
-                complaint = (done.complaint or f"status {done.status}") if has_failed else None
+                has_failed = done.status or "shallow roots" in done.stderr
+                stderr = (done.stderr or f"status {done.status}") if has_failed else None
             except SignetError as error:
-                complaint = str(error)
+                stderr = str(error)
             nursery.cancel_scope.cancel()
         if await trio.to_thread.run_sync(self._is_full, self._path):
             await self._discard()
@@ -137,7 +136,7 @@ class Clone:
                 f"the repository needs more than {self._runner.limits.disk_bytes // 2**20} MiB"
                 " of disk; keep the policy in a small one"
             )
-        return complaint
+        return stderr
 
     async def _clean_up(self) -> None:
         """After a failed fetch: keep the clone, unless it may have been the cause."""

@@ -17,13 +17,15 @@ from signet.policy_sync import passwd
 from signet.policy_sync.workdir import WorkingDirectory
 from signet.runtime import files
 
-_COMPLAINT_BYTES = 4096
+_STDERR_BYTES = 4096
 # Unlike preexec_fn, a shell can set limits safely beside threads. It counts in KiB and in blocks.
 _LIMITED = 'ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; shift 2; exec "$@"'
 
 
 @attrs.frozen
 class Limits:
+    """What a run of git or ssh-keygen may use. Past any of these, it fails."""
+
     seconds: float = 60  # For each program.
     memory_bytes: int = 128 * 2**20  # For each process.
     disk_bytes: int = 256 * 2**20
@@ -31,17 +33,19 @@ class Limits:
 
 
 @attrs.frozen
-class Done:
+class CommandResult:
+    """How a program ended, and what it printed."""
+
     status: int
     output: bytes
-    complaint: str
+    stderr: str
 
     def failure(self, program: str) -> SignetError:
         """For a run that ended without an answer."""
         remedy = "check the program, TMPDIR and free memory"
-        if passwd.OPENSSH_ERROR in self.complaint:
+        if passwd.OPENSSH_ERROR in self.stderr:
             remedy = passwd.REMEDY
-        cause = printable(self.complaint[-300:]) or f"status {self.status}"
+        cause = printable(self.stderr[-300:]) or f"status {self.status}"
         return SignetError(f"{program} failed: {cause}; {remedy}")
 
 
@@ -69,14 +73,14 @@ class CommandRunner:
 
     async def run(
         self, *command: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
-    ) -> Done:
-        output, complaint = bytearray(), bytearray()
+    ) -> CommandResult:
+        output, stderr = bytearray(), bytearray()
         process = await self._start(command, env or {})
         try:
             with trio.move_on_after(self.limits.seconds) as deadline:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_feed, process, stdin)
-                    nursery.start_soon(_keep_last_words, process, complaint)
+                    nursery.start_soon(_keep_stderr_tail, process, stderr)
                     assert process.stdout
                     async for chunk in process.stdout:
                         output += chunk
@@ -92,7 +96,9 @@ class CommandRunner:
             raise SignetError(
                 f"{command[0]} printed too much; keep the policy in a small repository"
             )
-        return Done(status, bytes(output), " ".join(complaint.decode(errors="replace").split()))
+        return CommandResult(
+            status, bytes(output), " ".join(stderr.decode(errors="replace").split())
+        )
 
     async def output(self, *command: str, env: Mapping[str, str] | None = None) -> bytes:
         """Like `run`, for a program that must succeed."""
@@ -140,10 +146,10 @@ async def _feed(process: trio.Process, content: bytes) -> None:
     await process.stdin.aclose()
 
 
-async def _keep_last_words(process: trio.Process, words: bytearray) -> None:
+async def _keep_stderr_tail(process: trio.Process, tail: bytearray) -> None:
     assert process.stderr
     async for chunk in process.stderr:
-        words[:] = (words + chunk)[-_COMPLAINT_BYTES:]
+        tail[:] = (tail + chunk)[-_STDERR_BYTES:]
 
 
 async def _end(process: trio.Process) -> int:

@@ -27,7 +27,7 @@ _REMEDIES = {
     passwd.OPENSSH_ERROR: passwd.REMEDY,
     "couldn't find remote ref": "push that branch, or correct --policy-branch",
     "shallow roots": "give the server the whole history, with `git fetch --unshallow`",
-    "dubious ownership": "make the issuer's user the owner of the repository",
+    "dubious ownership": "make the sync's user the owner of the repository",
     "Host key verification failed": "put the server's key into --policy-known-hosts",
     "certificate|SSL: ": "check the URL's host, and put the server's CA into --policy-ca-bundle",
     r"returned error: 30\d": "set --policy-url to the address that the server redirects to",
@@ -43,14 +43,16 @@ _REMEDIES = {
 
 @attrs.frozen(repr=False)
 class Access:
+    """The git settings for one fetch, and the secrets among them, which no message may show."""
+
     config: dict[str, str] = attrs.field(factory=dict)
     secrets: tuple[str, ...] = ()
 
-    def censor(self, complaint: str) -> str:
+    def censor(self, stderr: str) -> str:
         """git repeats what the server said, and a server may repeat what we sent."""
         for secret in self.secrets:
-            complaint = complaint.replace(secret, "[credential]")
-        return printable(complaint[-300:].rstrip("."))
+            stderr = stderr.replace(secret, "[credential]")
+        return printable(stderr[-300:].rstrip("."))
 
 
 def prepare(source: Source, runner: CommandRunner) -> Access:
@@ -62,9 +64,9 @@ def prepare(source: Source, runner: CommandRunner) -> Access:
     return _over_https(source, runner) if source.url.protocol == "https" else Access()
 
 
-def remedy_for(complaint: str) -> str:
-    remedies = (remedy for words, remedy in _REMEDIES.items() if re.search(words, complaint))
-    return next(remedies, "check that the server is up, and that the issuer can reach it")
+def remedy_for(stderr: str) -> str:
+    remedies = (remedy for words, remedy in _REMEDIES.items() if re.search(words, stderr))
+    return next(remedies, "check that the server is up, and that the sync can reach it")
 
 
 def _over_ssh(source: Source, runner: CommandRunner) -> Access:

@@ -4,15 +4,15 @@ import enum
 from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 
-import attrs
 import trio
 
 from signet.errors import SignetError, printable
+from signet.policy.revision import Mode, Revision
 from signet.policy_sync.clone import Clone, TagRef
 from signet.policy_sync.commit_graph import CommitGraph
 from signet.policy_sync.signed import NotGenuineError, parse_commit, parse_tag
-from signet.policy_sync.signers import AllowedSigner, Signers
-from signet.policy_sync.source import Mode, Source
+from signet.policy_sync.signers import Signers
+from signet.policy_sync.source import Source
 
 MAX_TAG_BYTES = 2**20
 # Verdicts are kept, or junk tags would cost programs on every pass. Not for ever: keys have dates.
@@ -31,19 +31,6 @@ class BaselineOrigin(enum.Enum):
     SETTING = "--policy-baseline names it, so push it, or correct that setting"
 
 
-@attrs.frozen
-class Revision:
-    """A commit, and the tag and signer that vouch for it."""
-
-    commit: str
-    tag: str | None = None
-    signer: AllowedSigner | None = None  # None: nobody vouched for it.
-
-    def __str__(self) -> str:
-        tag = f" ({printable(self.tag, 100)})" if self.tag else ""
-        return f"{self.commit}{tag}"
-
-
 class Selector:
     """Chooses a revision from the clone, by the rule that --policy-require names."""
 
@@ -59,33 +46,33 @@ class Selector:
     async def choose(
         self,
         history: CommitGraph,
-        floor: str | None,
+        baseline: str | None,
         origin: BaselineOrigin,
         *,
-        has_floor_policy: bool,
+        has_baseline_policy: bool,
     ) -> Revision | None:
-        """The newest genuine revision at or after `floor`. None: the one in force still is."""
+        """The newest genuine revision at or after `baseline`. None: the one in force still is."""
         self._forget_old_verdicts()
         self.ignored = {}
-        if floor and floor not in history.parents:
-            raise RefusedError(await self._why_not_on_branch(floor, origin, history))
-        eligible = history.onward_from(floor) if floor else set(history.parents)
-        if floor and has_floor_policy:
-            eligible.remove(floor)
+        if baseline and baseline not in history.parents:
+            raise RefusedError(await self._why_not_on_branch(baseline, origin, history))
+        eligible = history.onward_from(baseline) if baseline else set(history.parents)
+        if baseline and has_baseline_policy:
+            eligible.remove(baseline)
 
         if self._source.require == Mode.SIGNED_TAG:
-            tagged = await self._newest_tag(history, floor, eligible)
-            if not tagged and not has_floor_policy:
-                raise RefusedError(self._why_no_tag(floor))
+            tagged = await self._newest_tag(history, baseline, eligible)
+            if not tagged and not has_baseline_policy:
+                raise RefusedError(self._why_no_tag(baseline))
             return tagged
         if not eligible:
             return None
         if self._source.require == Mode.SIGNED_COMMIT:
-            return await self._signed_tip(history, floor)
+            return await self._signed_tip(history, baseline)
         return Revision(history.tip)
 
-    async def _signed_tip(self, history: CommitGraph, floor: str | None) -> Revision:
-        settled = history.up_to(floor) if floor else set(history.parents)
+    async def _signed_tip(self, history: CommitGraph, baseline: str | None) -> Revision:
+        settled = history.up_to(baseline) if baseline else set(history.parents)
         step_over = f"review the branch and run `signet policy reset --to {history.tip}`"
         # The tip is what we read, so it needs a signature even if it is the baseline.
         if isinstance(newest := await self._verdict(history.tip, self._judge_commit), str):
@@ -103,7 +90,7 @@ class Selector:
         return newest
 
     async def _newest_tag(
-        self, history: CommitGraph, floor: str | None, eligible: set[str]
+        self, history: CommitGraph, baseline: str | None, eligible: set[str]
     ) -> Revision | None:
         position = {commit: index for index, commit in enumerate(history.parents)}
         tags = [tag for tag in await self._clone.tags() if self._fits(tag.name)]
@@ -121,7 +108,7 @@ class Selector:
                 heads.append(verdict)
                 superseded |= history.up_to(verdict.commit)
         astray = [tag for tag in tags if tag.commit not in position]
-        for tag in await self._at_or_after(heads[0].commit if heads else floor, astray):
+        for tag in await self._at_or_after(heads[0].commit if heads else baseline, astray):
             ignored[tag] = f"does not name a commit on {self._source.branch}"
         self.ignored = {
             printable(tag.name, 100): why
@@ -162,7 +149,7 @@ class Selector:
     async def _verdict(
         self, object_id: str, judge: Callable[[str], Awaitable[Revision]]
     ) -> Revision | str:
-        """What an object vouches for, or why it does not."""
+        """The revision that a tag or commit signs, or why its signature does not count."""
         if object_id not in self._verdicts:
             try:
                 self._verdicts[object_id] = await judge(object_id)
@@ -171,30 +158,30 @@ class Selector:
         return self._verdicts[object_id]
 
     def _forget_old_verdicts(self) -> None:
-        (edition, since), now = self._verdicts_as_of, trio.current_time()
-        if edition != self._signers.edition or now - since >= VERDICT_SECONDS:
-            self._verdicts, self._verdicts_as_of = {}, (self._signers.edition, now)
+        (generation, since), now = self._verdicts_as_of, trio.current_time()
+        if generation != self._signers.generation or now - since >= VERDICT_SECONDS:
+            self._verdicts, self._verdicts_as_of = {}, (self._signers.generation, now)
 
     def _fits(self, tag_name: str) -> bool:
         return fnmatchcase(tag_name, self._source.tag_pattern)
 
     async def _why_not_on_branch(
-        self, floor: str, origin: BaselineOrigin, history: CommitGraph
+        self, baseline: str, origin: BaselineOrigin, history: CommitGraph
     ) -> str:
-        if any(tag.is_annotated and tag.object_id == floor for tag in await self._clone.tags()):
+        if any(tag.is_annotated and tag.object_id == baseline for tag in await self._clone.tags()):
             is_set = origin is BaselineOrigin.SETTING
             return (
-                f"the baseline {floor} is a tag's own ID; take its commit's from"
+                f"the baseline {baseline} is a tag's own ID; take its commit's from"
                 " `git rev-parse 'TAG^{commit}'`, and give that to"
                 f" {'--policy-baseline' if is_set else '`signet policy reset --to COMMIT`'}"
             )
         return (
-            f"{self._source.branch} is at {history.tip}, which does not descend from {floor};"
+            f"{self._source.branch} is at {history.tip}, which does not descend from {baseline};"
             f" {origin.value}"
         )
 
-    def _why_no_tag(self, floor: str | None) -> str:
-        since = f" at or after {floor}" if floor else ""
+    def _why_no_tag(self, baseline: str | None) -> str:
+        since = f" at or after {baseline}" if baseline else ""
         nearest = "".join(f" ({name} {why})" for name, why in list(self.ignored.items())[:1])
         return (
             f"no trusted key has signed a tag {self._source.tag_pattern} on"

@@ -5,13 +5,13 @@ which its key is judged. Here nothing but an SSH signature is a signature.
 """
 
 import base64
-import hashlib
 import re
 from typing import Self
 
 import attrs
 
 from signet.errors import SignetError
+from signet.policy.revision import unbase64
 
 _BEGIN = b"-----BEGIN SSH SIGNATURE-----\n"
 _ARMOUR = re.compile(_BEGIN + rb"([A-Za-z0-9+/=\r\n]{1,65536})-----END SSH SIGNATURE-----\s*")
@@ -24,11 +24,13 @@ _PREAMBLE = b"SSHSIG\0\0\0\1"  # OpenSSH's PROTOCOL.sshsig; the signer's key com
 
 
 class NotGenuineError(SignetError):
-    """Its text completes "the tag ..." or "the commit ..."."""
+    """A tag or commit has no trusted signature. Its text completes "the tag ..."."""
 
 
 @attrs.frozen
 class Signed:
+    """The bytes of a tag or commit that a signature covers, and that signature, unverified."""
+
     payload: bytes
     signature: bytes
     key: str  # As in a .pub file. It is only a claim until the signature is verified.
@@ -48,6 +50,8 @@ class Signed:
 
 @attrs.frozen
 class SignedTag:
+    """The name and the commit that are written inside a tag, and its signature."""
+
     name: str
     commit: str
     signed: Signed
@@ -79,23 +83,10 @@ def _split_signature_headers(raw: bytes) -> tuple[bytes, list[tuple[bytes, bytes
     return _SIGNATURE_HEADER.sub(b"", headers) + message, _SIGNATURE_HEADER.findall(headers)
 
 
-def fingerprint(key: str) -> str:
-    digest = hashlib.sha256(unbase64(key.partition(" ")[2].encode())).digest()
-    return f"SHA256:{_base64(digest).rstrip('=')}"
-
-
 def first_string(wire: bytes) -> bytes:
     """RFC 4251 §5: a length of four bytes, then that many. Empty if they are not all there."""
     end = 4 + int.from_bytes(wire[:4])
     return wire[4:end] if end <= len(wire) else b""
-
-
-def unbase64(text: bytes) -> bytes:
-    """Empty if it is not base64."""
-    try:
-        return base64.b64decode(text)
-    except ValueError:
-        return b""
 
 
 def _base64(content: bytes) -> str:

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-import attrs
-
 from signet.errors import SignetError, about, printable
-from signet.policy_sync.command_runner import CommandRunner, Done, tidy
-from signet.policy_sync.signed import NotGenuineError, Signed, fingerprint, first_string, unbase64
+from signet.policy.revision import AllowedSigner, fingerprint, unbase64
+from signet.policy_sync.command_runner import CommandResult, CommandRunner, tidy
+from signet.policy_sync.signed import NotGenuineError, Signed, first_string
 from signet.runtime import clock, files
 
 _KRL_MAGIC = b"SSHKRL\n\0"
@@ -19,15 +18,6 @@ _SIGNER_LINE = re.compile(rb"%s\s+(?:%s\s+)?(\S+)\s+(AAAA\S+)" % (_PRINCIPALS, _
 # end with the words of a refusal.
 _REFUSED = 255
 _OWN_FAILURE = re.compile(r"^(Couldn't read|Unable to open)|: memory allocation failed")
-
-
-@attrs.frozen
-class AllowedSigner:
-    principal: str
-    key: str
-
-    def __str__(self) -> str:
-        return f"{printable(self.principal, 100)} ({fingerprint(self.key)})"
 
 
 class Signers:
@@ -44,30 +34,28 @@ class Signers:
         self._now = now
         self._allowed = allowed
         self._revoked = revoked
-        self._allowed_content: bytes | None = None
-        self._revoked_content: bytes | None = None
+        self._allowed_file = _polled(allowed)
+        self._revoked_file = _polled(revoked)
         self._signers = self._krl = b""  # The two files, as ssh-keygen is given them.
         self._revocations: dict[str, bool] = {}
-        self.edition = 0  # Goes up whenever either file changes.
+        self.generation = 0  # Goes up whenever either file changes.
 
     async def refresh(self) -> None:
         """Follow both files. One that is unusable raises, and its last good content stays."""
-        if self._revoked and (content := files.read(self._revoked)) != self._revoked_content:
-            with about(self._revoked):
-                self._krl = await self._as_revocation_list(content)
-            self._revoked_content, self._revocations = content, {}
-            self.edition += 1
-        if self._allowed and (content := files.read(self._allowed)) != self._allowed_content:
-            with about(self._allowed):
+        with self._revoked_file.changed() as content, about(self._revoked):
+            if content is not None:
+                self._krl, self._revocations = await self._as_revocation_list(content), {}
+                self.generation += 1
+        with self._allowed_file.changed() as content, about(self._allowed):
+            if content is not None:
                 self._signers = checked_signers(content)
-            self._allowed_content = content
-            self.edition += 1
+                self.generation += 1
 
     async def verify(self, signed: Signed) -> AllowedSigner:
         """A key's validity is judged as of now, not as of a date that its holder wrote."""
         done = found = await self._check(signed, "No principal matched.", "find-principals")
         if found.status:
-            detail = found.complaint.removesuffix("No principal matched.").strip()
+            detail = found.stderr.removesuffix("No principal matched.").strip()
             raise NotGenuineError(
                 f"is signed by {fingerprint(signed.key)}, which is not a trusted key"
                 + (f" [{printable(detail, 200)}]" if detail else "")
@@ -80,7 +68,7 @@ class Signers:
                 if await self.is_revoked(signer):
                     raise NotGenuineError(f"is signed by {signer}, whose key is revoked")
                 return signer
-        if "not permitted for use in signature namespace" in done.complaint:
+        if "not permitted for use in signature namespace" in done.stderr:
             raise NotGenuineError(
                 f"is signed by {fingerprint(signed.key)}, whose namespaces option leaves out git"
             )
@@ -101,15 +89,15 @@ class Signers:
             revocations[signer.key] = done.status == 1
         return revocations[signer.key]
 
-    async def _check(self, signed: Signed, refusal: str, *operation: str) -> Done:
+    async def _check(self, signed: Signed, refusal: str, *operation: str) -> CommandResult:
         """A success or a refusal. If ssh-keygen itself fails, this raises."""
         self._runner.put("signers", self._signers)
         self._runner.put("signature", signed.signature)
         given = ("-f", "signers", "-s", "signature", f"-Overify-time={self._now():%Y%m%d%H%M%S}")
         done = await self._runner.run("ssh-keygen", "-Y", *operation, *given, stdin=signed.payload)
-        said = f"{done.complaint} {done.output.decode(errors='replace')}".strip()
+        said = f"{done.stderr} {done.output.decode(errors='replace')}".strip()
         is_refusal = done.status == _REFUSED and said.endswith(refusal)
-        if done.status and (not is_refusal or _OWN_FAILURE.search(done.complaint)):
+        if done.status and (not is_refusal or _OWN_FAILURE.search(done.stderr)):
             raise done.failure("ssh-keygen")
         return done
 
@@ -125,9 +113,13 @@ class Signers:
         if done.status:
             # Was it the file? A working ssh-keygen makes an empty list.
             await self._runner.output("ssh-keygen", "-q", "-k", "-f", "/dev/stdout", "-")
-            cause = printable(done.complaint.replace("(standard input):", "line "), 200)
+            cause = printable(done.stderr.replace("(standard input):", "line "), 200)
             raise SignetError(f"{cause}; give a KRL, or public keys as in .pub files, one a line")
         return content
+
+
+def _polled(path: Path | None) -> files.ChangeDetector[bytes | None]:
+    return files.ChangeDetector(lambda: files.read(path) if path else None)
 
 
 def checked_signers(content: bytes) -> bytes:

@@ -1,6 +1,5 @@
-"""Where the policy comes from and what vouches for it. These settings are all local."""
+"""Where the policy comes from and who must have signed it. These settings are all local."""
 
-import enum
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ import attrs
 import httpx
 
 from signet.errors import SettingError, printable
+from signet.policy.revision import Mode
 
 _HOST = r"(?:[A-Za-z0-9][A-Za-z0-9._-]*|\[[0-9A-Fa-f:.]+\])"
 _USER = r"(?:\w[\w.-]*@)?"
@@ -21,14 +21,10 @@ _URL_FORMS = {
 }
 
 
-class Mode(enum.StrEnum):
-    SIGNED_TAG = "signed-tag"
-    SIGNED_COMMIT = "signed-commit"
-    NONE = "none"
-
-
 @attrs.frozen
 class Url:
+    """A repository's address, in one of the forms that git is allowed to use."""
+
     text: str
     protocol: str
 
@@ -62,19 +58,9 @@ def tree_path(text: str) -> str:
     return path
 
 
-def commit_id(text: str) -> str:
-    # Whoever controls the server could make another commit answer to a name or a short ID.
-    if not re.fullmatch("[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", text):
-        raise SettingError(
-            f"'{printable(text, 80)}' is not a commit ID;"
-            " give all its digits, from `git rev-parse` in a clone that you trust"
-        )
-    return text.lower()
-
-
 @attrs.frozen(kw_only=True)
 class Source:
-    """Each field is the setting --policy-<field>."""
+    """The repository to follow, and whom to trust. Each field is the setting --policy-<field>."""
 
     url: Url
     branch: str = "main"

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from signet.runtime import files
@@ -19,27 +19,28 @@ class WorkingDirectory:
 
     def __init__(self, parent: Path) -> None:
         self._parent = parent
-        self._current: tuple[Path, os.stat_result] | None = None
-        self._held = ExitStack()
+        self._current: tuple[Path, files.DirectoryLock] | None = None
 
     def path(self) -> Path:
         """A replacement gets a new name, since another user may have taken the old one."""
-        with suppress(OSError):
-            if self._current and os.path.samestat(self._current[0].lstat(), self._current[1]):
-                return self._current[0]
-        self._held.close()
+        if self._current:
+            path, lock = self._current
+            if lock.is_held():
+                return path
+            lock.release()
         with files.explained("write to", self._parent, "set TMPDIR to a writable directory"):
             self._remove_abandoned()
             path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._parent))
-            self._held.enter_context(files.locked(path, "another process"))
-            self._current = (path, path.lstat())
+        lock = files.DirectoryLock(path, "another process", 0o700)
+        lock.acquire()
+        self._current = (path, lock)
         return path
 
     def remove(self) -> None:
         if self._current:
-            shutil.rmtree(self._current[0], ignore_errors=True)
-        self._current = None
-        self._held.close()
+            (path, lock), self._current = self._current, None
+            shutil.rmtree(path, ignore_errors=True)
+            lock.release()
 
     def _remove_abandoned(self) -> None:
         for path in self._parent.glob(f"{_PREFIX}????????"):

@@ -50,7 +50,7 @@ def test_help_has_an_example_and_each_variable_and_default(signet, path):
 
 def test_every_command_but_the_daemons_can_report_as_json():
     silent = [path for path, c in COMMANDS.items() if "as_json" not in {o.name for o in c.params}]
-    assert silent == [("agent",), ("run",)]
+    assert silent == [("agent",), ("policy", "sync"), ("run",)]
 
 
 def test_every_setting_is_documented():

@@ -1,14 +1,17 @@
 """What `signet doctor` says of a Git policy."""
 
+from datetime import timedelta
+
 import pytest
 
 from lab.git_repository import Key, Repository
 from lab.processes import wait_until
-from signet.policy.state import Accepted, Refused, State
-from signet.policy_sync.selection import Revision
-from signet.policy_sync.source import Mode
+from signet.policy.revision import Mode, Revision
+from signet.policy.state import Accepted, Heartbeat, Refused, State
 from signet.runtime.clock import now
 from tests.doctor.support import config_map, deploy, says
+from tests.policy.support import at_depth, put_state
+from tests.support import merge
 
 
 def test_a_policy_that_is_absent_unsigned_or_stuck(doctor, site):
@@ -17,7 +20,7 @@ def test_a_policy_that_is_absent_unsigned_or_stuck(doctor, site):
     commit = "a" * 40
     accepted = Accepted(Revision(commit), "signet.toml", now(), f"{site.namespace}:absent")
     state = State(
-        floor=commit, mode=Mode.NONE, accepted=accepted, refused=Refused("bad tag", now())
+        baseline=commit, mode=Mode.NONE, accepted=accepted, refused=Refused("bad tag", now())
     )
     config_map(site, site.home, "signet-policy-state", {"state.json": state.to_json()})
     lines = doctor("policy")
@@ -29,9 +32,50 @@ def test_a_policy_that_is_absent_unsigned_or_stuck(doctor, site):
 def test_a_policy_whose_signer_is_revoked_is_not_called_in_force(doctor, site):
     deploy(site, "--synced-policy", allow="")
     accepted = Accepted(Revision("a" * 40), "signet.toml", now(), "")
-    state = State(floor="a" * 40, accepted=accepted, is_barred=True)
+    state = State(baseline="a" * 40, accepted=accepted, is_revoked=True)
     config_map(site, site.home, "signet-policy-state", {"state.json": state.to_json()})
     assert says(doctor("policy"), "problem", "may no longer be used")
+
+
+def beat(site, **age):
+    put_state(site, at_depth(1, heartbeat=Heartbeat(now() - timedelta(**age), 30)).to_json())
+
+
+def test_a_sync_whose_heartbeat_is_overdue(doctor, site):
+    deploy(site, "--synced-policy", allow="")
+    put_state(site, at_depth(1).to_json())
+    assert says(doctor("policy"), "problem", "has not checked Git yet", "kubectl apply")
+    beat(site, minutes=6)
+    assert says(doctor("policy"), "problem", "has not checked Git since")
+    beat(site, minutes=1)
+    assert doctor("policy") == ["ok: revision 000000000000 is in force $ None"]
+
+
+@pytest.mark.parametrize(
+    ("replicas", "ready", "words"),
+    [
+        (0, 0, ("problem: signet-policy-sync has no ready replica", "kubectl apply")),
+        (1, 0, ("problem", "logs deployment/signet-policy-sync")),
+        (1, 1, ("ok: revision",)),
+    ],
+)
+def test_the_syncs_deployment_shows_a_stop_at_once(doctor, site, replicas, ready, words):
+    deploy(site, "--synced-policy", allow="")
+    beat(site, seconds=0)
+    path = f"/apis/apps/v1/namespaces/{site.home}/deployments"
+    spec = site.plane.admin.get(f"{path}/signet").json()["spec"] | {"replicas": replicas}
+    site.plane.create(path, {"metadata": {"name": "signet-policy-sync"}, "spec": spec})
+    status = {"replicas": replicas, "readyReplicas": ready}
+    merge(site.plane, f"{path}/signet-policy-sync/status", {"status": status})
+    assert says(doctor("policy"), *words)
+    assert doctor("issuer") == ["ok: 2 of 2 replicas are ready $ None"]
+
+
+def test_a_damaged_config_map_hides_no_other_check(doctor, site):
+    deploy(site, "--synced-policy", allow="")
+    put_state(site, "{")
+    assert says(doctor("policy"), "problem", "it is damaged", "signet policy reset")
+    assert says(doctor("issuer"), "ok")
 
 
 @pytest.mark.e2e
@@ -58,12 +102,12 @@ def test_what_keeps_a_removal_out_shows_until_it_is_mended(
     repository.release("release-1", ops, f"{site.namespace}:web")
     removal = repository.commit()
     flags = (f"--policy-url=file://{served}", f"--policy-signers={signers}")
-    site.grant_issuer("signet-policy")
-    deploy(site, *flags, allow="")
+    deploy(site, "--synced-policy", allow="")
     if fault == "Git was never up":
         served.unlink()
-    issuer = site.spawn(site.issuer_command(*flags, "--policy-interval-seconds=1", allow=()))
-    issuer.wait_for("policy check failed" if fault == "Git was never up" else "policy in force")
+    sync = site.spawn(site.sync_command(*flags, "--policy-interval-seconds=1"))
+    is_up = fault != "Git was never up"
+    sync.wait_for("policy baseline taken on trust" if is_up else "policy check failed")
 
     if fault == "Git is down":
         served.unlink()

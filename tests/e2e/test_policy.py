@@ -1,4 +1,4 @@
-"""Two issuer processes follow a Git server through releases, a force-push and a reset."""
+"""A sync process and two issuers follow a Git server through releases, a force-push and a reset."""
 
 import json
 import subprocess
@@ -56,7 +56,9 @@ def test_two_replicas_follow_releases_and_go_back_only_when_told(site, signet, t
             "--metrics-address=127.0.0.1:0",
             pin,
         )
-        issuers = [site.start_issuer(*flags, allow=()) for _ in range(2)]
+        sync = site.start_sync(*flags)
+        reading = ("--synced-policy", "--metrics-address=127.0.0.1:0")
+        issuers = [site.start_issuer(*reading, allow=()) for _ in range(2)]
         assert agent_gets_a_certificate("allowed")
 
         second = repository.release("release-2", ops)
@@ -66,21 +68,24 @@ def test_two_replicas_follow_releases_and_go_back_only_when_told(site, signet, t
         assert not agent_gets_a_certificate("removed")
         info = f'signet_policy_info{{mode="signed-tag",revision="{second}"}} 1'
         assert info in fetch(issuers[0], "/metrics").text
+        sync.wait_until(lambda: "policy_refused 1" in fetch(sync, "/metrics").text, "the alert")
 
         assert signet("policy", "reset", "--to", first, "--yes", *where).status == 0
         assert in_force(3) == {first}
         assert (status()["tag"], status()["last_refusal"]["stands"]) == ("release-1", False)
-        assert [issuer.stop() for issuer in issuers] == [0, 0]
+        assert [process.stop() for process in (sync, *issuers)] == [0, 0, 0]
 
     secret = max(server.credential.read_text().split(), key=len)
-    assert not any(secret in issuer.log.read_text() for issuer in issuers)
+    assert secret not in sync.log.read_text()
 
 
-def test_a_static_allowlist_loads_no_git_code():
+def test_the_issuer_loads_no_git_code():
     script = "import sys, signet.cli.run; print(*sorted(sys.modules))"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert [name for name in loaded if "policy" in name and name.startswith("signet")] == [
+        "signet.issuer.synced_policy",
         "signet.policy",
         "signet.policy.allowlist",
-        "signet.policy_sync.source",
+        "signet.policy.revision",
+        "signet.policy.state",
     ]

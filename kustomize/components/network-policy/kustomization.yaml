@@ -1,4 +1,4 @@
-# Admits nothing to the issuer but probes and metrics.
+# Admits nothing to the issuer and the policy sync but probes and metrics.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

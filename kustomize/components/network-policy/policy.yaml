@@ -4,8 +4,8 @@ metadata:
   name: signet-deny-ingress
 spec:
   podSelector:
-    matchLabels:
-      app.kubernetes.io/name: signet
+    matchExpressions:
+      - { key: app.kubernetes.io/name, operator: In, values: [signet, signet-policy-sync] }
   policyTypes: [Ingress]
   ingress:
     - ports:

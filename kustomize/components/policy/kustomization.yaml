@@ -19,17 +19,21 @@ configMapGenerator:
       - revoked
       - known_hosts
     options:
-      # Running issuers must see a revocation. A rollout would stall on new pods that honour it,
-      # and leave the old ones signing.
-      disableNameSuffixHash: true
+      disableNameSuffixHash: true # The running sync reads a change, with no rollout.
 
 resources:
   - rbac.yaml
+  - sync.yaml
 
 patches:
   - path: deployment.yaml
-  - target: { kind: Deployment, name: signet }
-    patch: |- # A merge would replace this list whole.
-      - op: add
-        path: /spec/template/spec/containers/0/envFrom/-
-        value: { configMapRef: { name: signet-policy } }
+
+# ../../settings names the image before this component adds its Deployment.
+replacements:
+  - source:
+      kind: Deployment
+      name: signet
+      fieldPath: spec.template.spec.containers.[name=signet].image
+    targets:
+      - select: { kind: Deployment, name: signet-policy-sync }
+        fieldPaths: ["spec.template.spec.containers.[name=signet].image"]

@@ -5,10 +5,8 @@ from datetime import timedelta
 from lab.fuzz.samples import NOW, root
 from lab.fuzz.target import Target, rejecting
 from signet.ca.journal import Root, RootJournal
-from signet.policy.state import NOTHING_YET, Accepted, Refused, State
-from signet.policy_sync.selection import Revision
-from signet.policy_sync.signers import AllowedSigner
-from signet.policy_sync.source import Mode
+from signet.policy.revision import AllowedSigner, Mode, Revision
+from signet.policy.state import NOTHING_YET, Accepted, Heartbeat, Refused, State
 from signet.runtime.clock import TimeRange
 
 
@@ -25,6 +23,8 @@ def policy_record(data: bytes) -> None:
     with rejecting():
         state = State.from_json(data.decode(errors="replace"))
     assert State.from_json(state.to_json()) == state
+    assert str(state.accepted and state.accepted.revision.signer).isprintable()
+    assert state.has_sync_stopped(NOW) or state.heartbeat
     assert state.is_behind(state.reset_to(_COMMIT))
 
 
@@ -37,11 +37,12 @@ _ROOTS = (
 )
 _REVISION = Revision(_COMMIT, "v1", AllowedSigner("ops@example.com", "ssh-ed25519 AAAA"))
 _STATE = State(
-    floor=_COMMIT,
+    baseline=_COMMIT,
     depth=3,
     mode=Mode.SIGNED_TAG,
     accepted=Accepted(_REVISION, "signet.toml", NOW, "shop:web,batch:*"),
     refused=Refused("the tag has no SSH signature", NOW),
+    heartbeat=Heartbeat(NOW, 30),
 )
 
 ROOTS: Target = {

@@ -10,12 +10,12 @@ import pytest
 from lab import CHECKOUT
 from lab.git_repository import run
 from signet.policy.state import NOTHING_YET
-from tests.policy.support import failure, skip_unless_it_runs
+from tests.policy_sync.support import failure, skip_unless_it_runs
 
 NAMELESS = ("unshare", "--map-user=1000650000", "--map-group=0")  # As on OpenShift.
 ONE_PASS = """
 import json, pathlib, sys, trio
-from tests.policy.support import Reader
+from tests.policy_sync.support import Reader
 files = {name: pathlib.Path(path) for name, path in json.loads(sys.argv[3]).items()}
 reader = Reader(sys.argv[1], url=sys.argv[2], **files)
 print(trio.run(reader.look) or reader.state.refused.message)
@@ -47,9 +47,9 @@ async def test_where_nss_wrapper_is_missing_the_message_asks_for_it(reader, wrap
     skip_unless_it_runs(*NAMELESS, "true")
     wrap("ssh-keygen", f'unset LD_PRELOAD; exec {" ".join(NAMELESS)} "$real" "$@"')
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
-    issuer = reader(revoked=None)
-    assert "No user exists for uid 1000650000; install nss_wrapper" in await failure(issuer)
-    assert f":{os.getuid()}:" in (issuer.runner.directory / "passwd").read_text()
+    sync = reader(revoked=None)
+    assert "No user exists for uid 1000650000; install nss_wrapper" in await failure(sync)
+    assert f":{os.getuid()}:" in (sync.runner.directory / "passwd").read_text()
 
 
 @pytest.mark.parametrize(
@@ -69,10 +69,10 @@ async def test_where_nss_wrapper_is_missing_the_message_asks_for_it(reader, wrap
 )
 async def test_a_programs_own_failure_is_no_verdict(reader, wrap, program, arguments, fault):
     wrap(program, f'case "$*" in {arguments}) {fault};; esac')
-    issuer = reader()
+    sync = reader()
 
-    assert f"{program} failed: " in await failure(issuer)
+    assert f"{program} failed: " in await failure(sync)
 
-    assert issuer.state == NOTHING_YET
+    assert sync.state == NOTHING_YET
     wrap(program, "")
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]

@@ -10,13 +10,10 @@ import pytest
 
 from lab.git_repository import policy_text
 from signet.kube import cluster
-from signet.kube.resources import CONFIG_MAPS
-from signet.policy.state import Accepted, Refused, State
-from signet.policy_sync.selection import Revision
-from signet.policy_sync.signed import fingerprint
-from signet.policy_sync.signers import AllowedSigner
-from signet.policy_sync.source import Mode
+from signet.policy.revision import AllowedSigner, Mode, Revision, fingerprint
+from signet.policy.state import Accepted, Heartbeat, Refused, State
 from signet.runtime import clock
+from tests.policy.support import THEN, put_state
 
 OLD, NEW = "a" * 40, "b" * 40
 
@@ -25,12 +22,13 @@ OLD, NEW = "a" * 40, "b" * 40
 def state(ops):
     revision = Revision(NEW, "release-\x1b2", AllowedSigner("ops", ops.public))
     accepted = Accepted(revision, "signet.toml", clock.now() - timedelta(hours=2), "a:*,b:web")
-    return State(floor=NEW, mode=Mode.SIGNED_TAG, accepted=accepted)
+    return State(
+        baseline=NEW, mode=Mode.SIGNED_TAG, accepted=accepted, heartbeat=Heartbeat(THEN, 30)
+    )
 
 
 def store(site, state):
-    record = {"metadata": {"name": "signet-policy-state"}, "data": {"state.json": state.to_json()}}
-    site.plane.create(CONFIG_MAPS.within(site.home).path(), record)
+    put_state(site, state.to_json())
 
 
 def rows(outcome):
@@ -60,7 +58,7 @@ def test_validate_reports_a_fault_as_json_too(signet, tmp_path):
     assert (outcome.status, facts["ok"], "it is empty" in facts["problem"]) == (1, False, True)
 
 
-def test_validate_refuses_a_symlink_as_the_issuer_would(signet, tmp_path):
+def test_validate_refuses_a_symlink_as_the_sync_would(signet, tmp_path):
     (tmp_path / "real").write_text(policy_text())
     (tmp_path / "signet.toml").symlink_to("real")
     assert "it is a symlink" in signet("policy", "validate", tmp_path / "signet.toml").err
@@ -77,6 +75,7 @@ def test_status_shows_what_was_accepted(policy, site, state, ops):
         "signer": f"ops ({fingerprint(ops.public)})",
         "mode": "signed-tag",
         "entries": "2",
+        "last checked": "2030-01-01T00:00:00Z",
         "last refusal": "-",
     }
     facts = json.loads(policy("status", "--json").out)
@@ -85,33 +84,33 @@ def test_status_shows_what_was_accepted(policy, site, state, ops):
 
 
 def test_status_shows_none_and_a_refusal(policy, site):
-    store(site, State(floor=None, mode=Mode.NONE, refused=Refused("it is empty", clock.now())))
+    store(site, State(baseline=None, mode=Mode.NONE, refused=Refused("it is empty", clock.now())))
     table = rows(policy("status"))
     assert (table["revision"], table["mode"]) == ("-", "none: signatures are NOT checked")
     assert table["last refusal"].endswith("Z (still stands): it is empty")
 
 
 def test_status_says_when_the_accepted_revision_may_not_be_used(policy, site, state):
-    store(site, attrs.evolve(state, is_barred=True))
+    store(site, attrs.evolve(state, is_revoked=True))
     assert rows(policy("status"))["in force"] == "no: requests stay pending"
 
 
-def test_status_without_a_record_says_where_to_look(policy):
+def test_status_without_the_config_map_says_where_to_look(policy):
     outcome = policy("status")
     assert (outcome.status, outcome.out) == (1, "")
     assert "check --state-namespace" in outcome.err
 
 
-@pytest.mark.parametrize(("answer", "status", "floor"), [(False, 1, None), (True, 0, OLD)])
-def test_reset_asks_first(policy, site, state, monkeypatch, answer, status, floor):
+@pytest.mark.parametrize(("answer", "status", "baseline"), [(False, 1, None), (True, 0, OLD)])
+def test_reset_asks_first(policy, site, state, monkeypatch, answer, status, baseline):
     store(site, attrs.evolve(state, depth=5))
     monkeypatch.setattr(click, "confirm", lambda question, err: OLD in question and answer)
     assert policy("reset", "--to", OLD).status == status
     table = rows(policy("status"))
-    assert (table["revision"], table.get("reset to")) == (NEW, floor)
+    assert (table["revision"], table.get("reset to")) == (NEW, baseline)
 
 
-def test_reset_warns_where_there_is_no_record(policy):
+def test_reset_warns_where_there_is_no_config_map(policy):
     first, second = (policy("reset", f"--to={OLD}", "--yes", "--json") for _ in range(2))
     assert ("check --state-namespace" in first.err, second.err) == (True, "")
     assert json.loads(first.out) == {"baseline": OLD, "had_record": False}
@@ -126,9 +125,7 @@ def test_reset_takes_only_a_whole_commit_id(policy):
 @pytest.mark.parametrize(
     ("flags", "status", "why"),
     [
-        ("", 2, "give --allow-service-account (SIGNET_ALLOW_SERVICE_ACCOUNTS) or --policy-url"),
-        ("--allow-service-account={home}:*", 2, "where the issuer runs"),
-        ("--allow-service-account=a:b --policy-url=file:///p", 2, "are both set"),
+        ("", 2, "Missing option '--policy-url'"),
         ("--policy-url=file:///p", 2, "signed-tag needs --policy-signers"),
         ("--policy-url=git@git.test:p --policy-require=none", 2, "and --policy-known-hosts"),
         (
@@ -145,11 +142,25 @@ def test_reset_takes_only_a_whole_commit_id(policy):
         ),
     ],
 )
-def test_run_refuses_wrong_settings_in_one_line(signet, site, flags, status, why):
-    outcome = signet(*site.issuer_command(*flags.format(home=site.home).split(), allow=()))
+def test_sync_refuses_wrong_settings_in_one_line(signet, site, flags, status, why):
+    outcome = signet(*site.sync_command(*flags.split()))
     assert outcome.status == status
     assert why in outcome.err
     assert outcome.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "why"),
+    [
+        ("", "give --allow-service-account (SIGNET_ALLOW_SERVICE_ACCOUNTS) or --synced-policy"),
+        ("--allow-service-account={home}:*", "where the issuer runs"),
+        ("--allow-service-account=a:b --synced-policy", "are both set"),
+        ("--policy-url=file:///p", "No such option"),
+    ],
+)
+def test_run_refuses_wrong_settings_in_one_line(signet, site, flags, why):
+    outcome = signet(*site.issuer_command(*flags.format(home=site.home).split(), allow=()))
+    assert (outcome.status, why in outcome.err, outcome.err.count("\n")) == (2, True, 1)
 
 
 def test_run_takes_a_static_list(signet, site):

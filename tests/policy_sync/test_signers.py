@@ -5,9 +5,10 @@ from hypothesis import given
 
 from lab.git_repository import run
 from signet.errors import SignetError
+from signet.policy.revision import AllowedSigner
 from signet.policy_sync.command_runner import CommandRunner
 from signet.policy_sync.signed import NotGenuineError, Signed
-from signet.policy_sync.signers import AllowedSigner, Signers, checked_signers
+from signet.policy_sync.signers import Signers, checked_signers
 from tests.policy.support import texts
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43

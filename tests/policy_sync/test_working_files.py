@@ -7,13 +7,14 @@ from contextlib import suppress
 import pytest
 
 from signet.errors import SignetError
-from tests.policy.support import DENIED, failure, in_force
+from tests.policy.support import DENIED, in_force
+from tests.policy_sync.support import failure
 from tests.support import answer_to, submit, verdicts
 
 
 @pytest.fixture
 def tmpdir(tmp_path, monkeypatch):
-    """The issuer's TMPDIR."""
+    """The sync's TMPDIR."""
     (path := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(path))
     monkeypatch.setattr(tempfile, "tempdir", None)
@@ -42,20 +43,22 @@ def remove(directory, pattern):
 async def test_a_removed_file_is_made_again(reader, repository, ops, stranger, settings, pattern):
     settings["signers"].write_text(ops.signer_line() + stranger.signer_line())
     repository.release("release-1", ops, "shop:web")
-    issuer = reader()
-    await issuer.look()
-    remove(issuer.runner.directory, pattern)
+    sync = reader()
+    await sync.look()
+    remove(sync.runner.directory, pattern)
     repository.release("release-2", stranger)
 
     with suppress(SignetError):  # One pass may go into finding the damage.
-        await issuer.look()
+        await sync.look()
 
-    assert await issuer.look() == []
+    assert await sync.look() == []
 
 
-async def test_a_removal_takes_effect_after_the_whole_directory_went(site, issuer, release, tmpdir):
+async def test_a_removal_takes_effect_after_the_whole_directory_went(
+    site, installation, release, tmpdir
+):
     release(1, "web")
-    async with issuer() as running:
+    async with installation() as running:
         [directory] = tmpdir.iterdir()
         shutil.rmtree(directory.rename(tmpdir.with_name("trash")), ignore_errors=True)
         await in_force(running, release(2))
@@ -65,48 +68,46 @@ async def test_a_removal_takes_effect_after_the_whole_directory_went(site, issue
 
 async def test_a_directory_that_took_our_name_is_not_used(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
-    issuer = reader()
-    shutil.rmtree(taken := issuer.runner.directory)
+    sync = reader()
+    shutil.rmtree(taken := sync.runner.directory)
     taken.mkdir()
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
     assert list(taken.iterdir()) == []
 
 
 async def test_one_503_does_not_discard_the_clone(over_https, https, repository, ops):
     repository.release("release-1", ops, "shop:web")
-    issuer = over_https()
-    await issuer.look()
-    packs = set(issuer.runner.directory.glob("clone.git/objects/pack/*"))
+    sync = over_https()
+    await sync.look()
+    packs = set(sync.runner.directory.glob("clone.git/objects/pack/*"))
     https.fixed_reply = (503, {}, b"")
 
-    assert "503" in await failure(issuer)
+    assert "503" in await failure(sync)
 
-    assert set(issuer.runner.directory.glob("clone.git/objects/pack/*")) == packs != set()
+    assert set(sync.runner.directory.glob("clone.git/objects/pack/*")) == packs != set()
 
 
 async def test_what_a_killed_fetch_left_stops_no_later_one(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
-    issuer = reader()
-    await issuer.look()
-    clone = issuer.runner.directory / "clone.git"
+    sync = reader()
+    await sync.look()
+    clone = sync.runner.directory / "clone.git"
     (clone / "refs/heads/followed.lock").touch()
     (clone / "objects/pack/tmp_pack_abc123").write_bytes(b"PACK")
     repository.release("release-2", ops)
 
-    assert "cannot fetch" in await failure(issuer)
+    assert "cannot fetch" in await failure(sync)
 
-    assert await issuer.look() == []
+    assert await sync.look() == []
     assert list(clone.glob("objects/pack/tmp_*")) == []
 
 
 @pytest.mark.e2e
-def test_a_killed_issuers_clone_is_removed_and_a_living_ones_is_not(
-    site, release, settings, tmpdir
-):
+def test_a_killed_syncs_clone_is_removed_and_a_living_ones_is_not(site, release, settings, tmpdir):
     def start():
         before = set(tmpdir.iterdir())
         flags = (f"--policy-{name}={value}" for name, value in settings.items())
-        process = site.start_issuer(*flags, allow=())
+        process = site.start_sync(*flags)
         [directory] = set(tmpdir.iterdir()) - before
         return process, directory
 

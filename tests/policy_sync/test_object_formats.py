@@ -18,19 +18,19 @@ async def test_any_git_follows_any_server(
     commit = Repository(repository.path, served).release("release-1", ops, "shop:web")
     https.protocol_version = version
     wrap("git", f"export GIT_DEFAULT_HASH={default}")
-    issuer = over_https()
+    sync = over_https()
 
-    assert await issuer.look() == ["shop:web"]
-    assert State.from_json(issuer.state.to_json()).floor == commit
+    assert await sync.look() == ["shop:web"]
+    assert State.from_json(sync.state.to_json()).baseline == commit
 
 
 async def test_a_repository_that_is_converted_is_followed_after_a_reset(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
-    issuer = reader()
-    await issuer.look()
+    sync = reader()
+    await sync.look()
     shutil.rmtree(repository.path)
     converted = Repository(repository.path, "sha256").release("release-1", ops, "shop:db")
 
-    assert "does not descend" in await issuer.refusal()
-    issuer.state = issuer.state.reset_to(converted)
-    assert await issuer.look() == ["shop:db"]
+    assert "does not descend" in await sync.refusal()
+    sync.state = sync.state.reset_to(converted)
+    assert await sync.look() == ["shop:db"]

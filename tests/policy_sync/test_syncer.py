@@ -1,11 +1,12 @@
 """What holds in every mode: no way back, and nothing but one valid file."""
 
+import attrs
 import pytest
 
 from lab.git_repository import policy_text
-from signet.policy.document import MAX_POLICY_BYTES
+from signet.policy.revision import Mode
 from signet.policy_sync.command_runner import Limits
-from signet.policy_sync.source import Mode
+from signet.policy_sync.document import MAX_POLICY_BYTES
 
 
 @pytest.fixture
@@ -23,36 +24,44 @@ def publish(repository, ops):
 @pytest.mark.parametrize("mode", Mode)
 async def test_a_rewound_branch_is_refused_until_a_reset(reader, repository, publish, mode):
     old, new = publish(1, "shop:web", "shop:gone"), publish(2, "shop:web")
-    issuer = reader(require=mode)
-    await issuer.look()
+    sync = reader(require=mode)
+    await sync.look()
     repository.rewind(old)
 
-    assert f"main is at {old}, which does not descend from {new}; " in await issuer.refusal()
-    first_noted = issuer.state.refused
-    await issuer.look()
-    assert issuer.state.refused == first_noted
+    assert f"main is at {old}, which does not descend from {new}; " in await sync.refusal()
+    first_noted = sync.state.refused
+    await sync.look()
+    assert sync.state.refused == first_noted
 
-    issuer.state = issuer.state.reset_to(old)
-    assert await issuer.look() == ["shop:gone", "shop:web"]
+    sync.state = sync.state.reset_to(old)
+    assert await sync.look() == ["shop:gone", "shop:web"]
 
 
 @pytest.mark.parametrize("mode", Mode)
 async def test_a_signed_rewrite_is_refused(reader, repository, publish, mode):
     old, _ = publish(1), publish(2, "shop:web")
-    issuer = reader(require=mode)
-    await issuer.look()
+    sync = reader(require=mode)
+    await sync.look()
     repository.rewind(old)
     publish(3, "shop:db")
-    assert "does not descend" in await issuer.refusal()
+    assert "does not descend" in await sync.refusal()
+
+
+async def test_a_reset_to_the_stored_revision_reads_it_again(reader, publish):
+    commit, sync = publish(1, "shop:web"), reader()
+    await sync.look()
+    forged = attrs.evolve(sync.state.accepted, entries="shop:intruder")
+    sync.state = attrs.evolve(sync.state, accepted=forged).reset_to(commit)
+    assert await sync.look() == ["shop:web"]
 
 
 async def test_a_revert_is_a_new_commit(reader, publish):
     publish(1, "shop:web"), publish(2)
-    issuer = reader()
-    await issuer.look()
+    sync = reader()
+    await sync.look()
     publish(3, "shop:web")
-    assert await issuer.look() == ["shop:web"]
-    assert issuer.state.depth == 3
+    assert await sync.look() == ["shop:web"]
+    assert sync.state.depth == 3
 
 
 async def test_a_baseline_rules_out_older_releases_at_first_contact(reader, repository, publish):
@@ -64,16 +73,16 @@ async def test_a_baseline_rules_out_older_releases_at_first_contact(reader, repo
 
 async def test_a_tags_own_id_is_no_baseline(reader, repository, publish):
     publish(1, "shop:web")
-    issuer = reader(baseline=repository.git("rev-parse", "release-1"))
-    assert "is a tag's own ID" in await issuer.refusal()
+    sync = reader(baseline=repository.git("rev-parse", "release-1"))
+    assert "is a tag's own ID" in await sync.refusal()
 
 
-async def test_a_record_outranks_the_baseline(reader, repository, publish):
+async def test_a_stored_revision_outranks_the_baseline(reader, repository, publish):
     old, _ = publish(1, "shop:gone"), publish(2)
-    issuer = reader(baseline=old)
-    await issuer.look()
+    sync = reader(baseline=old)
+    await sync.look()
     repository.rewind(old)
-    assert "does not descend" in await issuer.refusal()
+    assert "does not descend" in await sync.refusal()
 
 
 @pytest.mark.parametrize("trick", ["replace ref", "graft"])
@@ -82,8 +91,8 @@ async def test_the_server_cannot_lend_an_old_commit_a_new_parent(
 ):
     old, new = publish(1, "shop:gone"), publish(2)
     repository.git("branch", "kept")
-    issuer = reader()
-    await issuer.look()
+    sync = reader()
+    await sync.look()
     repository.rewind(old)
     stand_in = repository.git("commit-tree", "-p", new, "-m", "Again", f"{old}^{{tree}}")
     if trick == "graft":
@@ -91,7 +100,7 @@ async def test_the_server_cannot_lend_an_old_commit_a_new_parent(
         (repository.path / ".git/info/grafts").write_text(f"{old} {new}\n{new}\n")
     else:
         repository.git("replace", old, stand_in)
-    assert "does not descend" in await issuer.refusal()
+    assert "does not descend" in await sync.refusal()
 
 
 async def test_a_replace_ref_cannot_swap_the_file(reader, repository, publish):
@@ -116,8 +125,8 @@ async def test_a_path_is_never_a_pattern(reader, publish):
 
 async def test_a_file_that_is_too_large_is_not_even_read(reader, publish):
     publish(1, text="#" * (MAX_POLICY_BYTES + 1))
-    issuer = reader(limits=Limits(output_bytes=MAX_POLICY_BYTES))
-    assert "larger than 768 KiB" in await issuer.refusal()
+    sync = reader(limits=Limits(output_bytes=MAX_POLICY_BYTES))
+    assert "larger than 768 KiB" in await sync.refusal()
 
 
 @pytest.mark.parametrize(
@@ -127,17 +136,17 @@ async def test_a_file_that_is_too_large_is_not_even_read(reader, publish):
         ("allow = [", "it is not TOML"),
         ('signers = "mine"', "'signers' would undermine the trusted signers"),
         (policy_text("signet-system:signet"), "entry 1 (line 1): signet-system:signet is the"),
-        (policy_text("records:*"), "entry 1 (line 1): '*' is not taken for records"),
+        (policy_text("signet-system:*"), "entry 1 (line 1): '*' is not taken for signet-system"),
         ("allow = []".ljust(MAX_POLICY_BYTES + 1), "it is larger than 768 KiB"),
     ],
     ids=["empty", "broken", "signers", "own account", "own namespace", "large"],
 )
 async def test_an_invalid_file_changes_nothing(reader, publish, text, why):
     publish(1, "shop:web")
-    issuer = reader()
-    await issuer.look()
+    sync = reader()
+    await sync.look()
     bad = publish(2, text=text)
-    assert (await issuer.refusal()).startswith(f"signet.toml at {bad} (release-2): {why}")
+    assert (await sync.refusal()).startswith(f"signet.toml at {bad} (release-2): {why}")
 
 
 @pytest.mark.parametrize(
@@ -175,7 +184,7 @@ async def test_what_none_accepted_needs_a_signature_later(reader, repository, op
     repository.commit("shop:web")
     lax = reader(require="none", signers=None, revoked=None)
     assert await lax.look() == ["shop:web"]
-    assert await lax.follower.objection_to(lax.state.accepted) is None
+    assert (await lax.syncer.with_revocation(lax.state)).is_in_force
 
     strict = reader(state=lax.state)
     assert (await strict.refusal()).endswith("; no policy is in force")
@@ -183,10 +192,10 @@ async def test_what_none_accepted_needs_a_signature_later(reader, repository, op
     repository.tag("release-2", ops)
     assert await strict.look() == ["shop:web"]
     assert strict.state.is_in_force
-    assert await strict.follower.objection_to(strict.state.accepted) is None
+    assert (await strict.syncer.with_revocation(strict.state)).is_in_force
 
 
-async def test_a_replica_left_on_none_does_not_strip_the_signature(reader, publish):
+async def test_a_sync_left_on_none_does_not_strip_the_signature(reader, publish):
     publish(1, "shop:web")
     strict = reader()
     await strict.look()

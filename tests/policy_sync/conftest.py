@@ -1,14 +1,15 @@
 import os
 import shlex
 import shutil
+from contextlib import asynccontextmanager
 
 import pytest
 
 from lab.git_repository import Key, Repository
 from lab.git_servers import SSHD, serve_https, serve_ssh
-from signet.policy_sync.service import GitPolicy
-from tests.policy.support import Reader, source_of
-from tests.support import issuer_of
+from signet.policy_sync.service import PolicySync, SyncConfig
+from tests.policy_sync.support import Installation, Reader, source_of
+from tests.support import ANY_PORT, cluster_of, issuer_of, running
 
 
 @pytest.fixture
@@ -80,17 +81,31 @@ def release(site, repository, ops):
 
 
 @pytest.fixture
-def issuer(site, settings):
-    def start(*, ready=True, server=None, interval=0.1, runnables=(), now=None, **changes):
+def sync_of(site, settings):
+    """Runs a sync with the shipped role; its arguments override the settings."""
+
+    @asynccontextmanager
+    async def start(*, server=None, interval=0.05, now=None, **changes):
         source = source_of(**settings | changes, interval_seconds=interval)
-        return issuer_of(
-            site,
-            ready=ready,
-            server=server,
-            allowlist_source=lambda api: GitPolicy(api, source, site.home, *filter(None, [now])),
-            state_namespace=site.home,
-            **dict(runnables),
-        )
+        config = SyncConfig(source=source, state_namespace=site.home, health_address=ANY_PORT)
+        sync = PolicySync(config, cluster_of(site.plane, site.sync_token, server), now)
+        async with running(sync.run):
+            yield sync
+
+    return start
+
+
+@pytest.fixture
+def installation(site, sync_of):
+    """Runs a sync and an issuer. `flags` are the issuer's; the rest is for `sync_of`."""
+
+    @asynccontextmanager
+    async def start(*, ready=True, flags=(), **changes):
+        async with (
+            sync_of(**changes) as sync,
+            issuer_of(site, ready=ready, synced_policy=True, **dict(flags)) as issuer,
+        ):
+            yield Installation(sync, issuer)
 
     return start
 

@@ -16,7 +16,7 @@ from signet.errors import SignetError
 from signet.policy_sync import clone, remote
 from signet.policy_sync.command_runner import CommandRunner, Limits
 from signet.policy_sync.source import Source, Url
-from tests.policy.support import failure, skip_unless_it_runs, source_of
+from tests.policy_sync.support import failure, skip_unless_it_runs, source_of
 
 
 @pytest.fixture(autouse=True)
@@ -35,10 +35,10 @@ async def test_https_with_a_token_however_it_was_saved(over_https, https):
 
 
 async def test_a_new_token_is_read_and_may_name_its_user(over_https, https):
-    issuer, https.login = over_https(), "deploy:second"
-    assert "give --policy-credential a key or token" in await failure(issuer)
+    sync, https.login = over_https(), "deploy:second"
+    assert "give --policy-credential a key or token" in await failure(sync)
     https.credential.write_text("deploy:second")
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
 async def test_https_refuses_a_server_of_an_unknown_ca(over_https, https):
@@ -145,12 +145,12 @@ async def test_the_machines_git_configuration_has_no_effect(reader, tmp_path, mo
         monkeypatch.setenv(name, f"{tmp_path}/.gitconfig")
     for name in ("HOME", "GIT_TEMPLATE_DIR", "GIT_OBJECT_DIRECTORY"):
         monkeypatch.setenv(name, str(tmp_path))
-    issuer = reader()
+    sync = reader()
 
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
     assert not (tmp_path / "hook-ran").exists()
-    assert list(issuer.runner.directory.rglob("signet.toml")) == []
+    assert list(sync.runner.directory.rglob("signet.toml")) == []
 
 
 @pytest.mark.parametrize("variable", ["GIT_CONFIG_SYSTEM={}/.gitconfig", "HOME={}"])
@@ -163,16 +163,16 @@ async def test_git_skips_its_configuration_files_wherever_it_would_look(
 
 
 async def test_a_hook_or_a_replace_ref_in_the_clone_itself_has_no_effect(reader, repository, ops):
-    issuer = reader()
-    await issuer.look()
-    ours = issuer.runner.directory / "clone.git"
+    sync = reader()
+    await sync.look()
+    ours = sync.runner.directory / "clone.git"
     repository.release("release-2", ops, "shop:db")
     swapped = run("git", "hash-object", "-w", "--stdin", stdin=policy_text("a:b"), cwd=ours)
     (ours / "refs/replace").mkdir()
     (ours / "refs/replace" / repository.git("rev-parse", "HEAD:signet.toml")).write_text(swapped)
     (ours / "hooks").mkdir()
     (ours / "hooks/reference-transaction").symlink_to(shutil.which("false"))
-    assert await issuer.look() == ["shop:db"]
+    assert await sync.look() == ["shop:db"]
 
 
 async def test_git_may_use_no_protocol_but_the_one_that_was_checked(repository, tmp_path):
@@ -184,23 +184,23 @@ async def test_git_may_use_no_protocol_but_the_one_that_was_checked(repository, 
 async def test_a_silent_server_meets_the_deadline(reader):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"https://127.0.0.1:{silent.getsockname()[1]}/policy"
-        issuer = reader(url=url, revoked=None, limits=Limits(seconds=0.3))
-        assert "git did not finish in 0.3 s" in await failure(issuer)
+        sync = reader(url=url, revoked=None, limits=Limits(seconds=0.3))
+        assert "git did not finish in 0.3 s" in await failure(sync)
 
 
 async def test_past_the_disk_limit_the_clone_is_dropped_and_made_again(
     reader, repository, first_release
 ):
-    issuer = reader(limits=Limits(disk_bytes=2**20))
-    await issuer.look()
+    sync = reader(limits=Limits(disk_bytes=2**20))
+    await sync.look()
     (repository.path / "ballast").write_bytes(random.randbytes(2**20))
     repository.commit()
 
-    assert "needs more than 1 MiB of disk" in await failure(issuer)
+    assert "needs more than 1 MiB of disk" in await failure(sync)
 
-    assert not (issuer.runner.directory / "clone.git").exists()
+    assert not (sync.runner.directory / "clone.git").exists()
     repository.rewind(first_release)
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
 async def test_a_fetch_is_stopped_while_it_fills_the_disk(reader, monkeypatch):
@@ -208,14 +208,14 @@ async def test_a_fetch_is_stopped_while_it_fills_the_disk(reader, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"https://127.0.0.1:{silent.getsockname()[1]}/policy"
         # An empty clone's directories are already too much, and this fetch would never end.
-        issuer = reader(url=url, limits=Limits(disk_bytes=8192))
-        assert "of disk" in await failure(issuer)
+        sync = reader(url=url, limits=Limits(disk_bytes=8192))
+        assert "of disk" in await failure(sync)
 
 
 @pytest.mark.e2e
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 async def test_past_the_memory_limit_the_fetch_fails(reader, repository):
-    issuer = reader(limits=Limits(memory_bytes=24 * 2**20))
-    assert await issuer.look() == ["shop:web"]
+    sync = reader(limits=Limits(memory_bytes=24 * 2**20))
+    assert await sync.look() == ["shop:web"]
     repository.git("commit", "--quiet", "--allow-empty", "--file=-", stdin="x" * 24 * 2**20)
-    assert "memory" in (await failure(issuer)).lower()
+    assert "memory" in (await failure(sync)).lower()

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from lab.git_repository import run
 from signet.errors import SettingError
-from signet.policy_sync.source import Url, branch_name, commit_id, tree_path
+from signet.policy.revision import commit_id
+from signet.policy_sync.source import Url, branch_name, tree_path
 from tests.policy.support import texts
 
 

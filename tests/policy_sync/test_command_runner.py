@@ -22,8 +22,8 @@ async def test_a_program_sees_nothing_of_our_environment(tmp_path, monkeypatch):
 async def test_a_failure_is_one_line_of_last_words(tmp_path):
     script = r"yes | head -n 50000 >&2; printf 'the\nend\033' >&2; exit 3"
     done = await CommandRunner(tmp_path).run("sh", "-c", script, stdin=b"unread" * 2**16)
-    assert (done.status, done.complaint[-10:]) == (3, "y the end\x1b")
-    assert len(done.complaint) <= 4096
+    assert (done.status, done.stderr[-10:]) == (3, "y the end\x1b")
+    assert len(done.stderr) <= 4096
     with pytest.raises(SignetError, match=r"^sh failed: no\\x1b; check the program"):
         await CommandRunner(tmp_path).output("sh", "-c", r"printf 'no\033' >&2; exit 3")
 

@@ -1,13 +1,15 @@
-"""The policy file, signet.toml. Pure: bytes in, an allowlist out."""
+"""The policy file, signet.toml.: bytes in, an allowlist out."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from pathlib import Path
 
 from signet.errors import SignetError, printable
 from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist, Entry, entry
-from signet.runtime import toml
+from signet.runtime import files, toml
 
+ISSUER_ACCOUNT = "signet"  # As the manifests name it.
 MAX_POLICY_BYTES = 768 * 1024  # Its entries must fit a ConfigMap.
 TOO_LARGE = 'it is larger than 768 KiB; cover whole namespaces with "*"'
 _FIELDS = ("namespace", "service_account")
@@ -19,7 +21,7 @@ _CONTROLS = {
     "the signature requirement (--policy-require)": "require tag_pattern",
     "the policy's source (--policy-url)": "policy source repository url branch path known_hosts",
     "the Git credential (--policy-credential)": "credential credentials token",
-    "the rollback record (--state-namespace)": "state state_namespace baseline",
+    "the stored baseline (--state-namespace)": "state state_namespace baseline",
     "the CA (--ca-certificate)": "ca ca_bundle ca_certificate ca_private_key",
     "the signer name (--signer-name)": "signer signer_name",
     "the trust domain (--trust-domain)": "trust_domain",
@@ -28,7 +30,14 @@ _CONTROLS = {
 _ENTRY_HEADER = re.compile(r"[ \t]*\[\[[ \t]*allow[ \t]*\]\]")
 
 
-def parse(content: bytes, issuer: Account, issuer_namespaces: Collection[str] = ()) -> Allowlist:
+def read(file: Path, issuer: Account) -> Allowlist:
+    """A local file, with the checks that it would get in a repository."""
+    if file.is_symlink():
+        raise SignetError(f"{file}: it is a symlink; make it a plain file")
+    return files.parse(file, lambda content: parse(content, issuer))
+
+
+def parse(content: bytes, issuer: Account) -> Allowlist:
     """`issuer` is the issuer's own service account, which no entry may cover."""
     if len(content) > MAX_POLICY_BYTES:
         raise SignetError(TOO_LARGE)
@@ -39,23 +48,23 @@ def parse(content: bytes, issuer: Account, issuer_namespaces: Collection[str] = 
     if not isinstance(tables := document["allow"], list):
         raise SignetError(f"allow is not a list; write each entry as {_EXAMPLE}")
 
-    entries, closed = [], {issuer.namespace, *issuer_namespaces}
+    entries = []
     for index, table in enumerate(tables):
         try:
-            entries.append(_entry(table, issuer, closed))
+            entries.append(_entry(table, issuer))
         except SignetError as error:
             raise SignetError(f"{_place(content, index, len(tables))}: {error}") from None
     return Allowlist.of(entries)
 
 
-def _entry(table: object, issuer: Account, issuer_namespaces: Collection[str]) -> Entry:
+def _entry(table: object, issuer: Account) -> Entry:
     if not isinstance(table, dict):
         raise SignetError(f"it is not a table; write it as {_EXAMPLE}")
     _check_keys(table, _FIELDS)
     for field in _FIELDS:
         if not isinstance(table.get(field), str):
             raise SignetError(f'{field} is missing or is not text; write {field} = "name"')
-    found = entry(table["namespace"], table["service_account"], issuer_namespaces)
+    found = entry(table["namespace"], table["service_account"], [issuer.namespace])
     if found == issuer:
         raise SignetError(f"{issuer} is the issuer's own service account; remove the entry")
     return found
@@ -69,7 +78,7 @@ def _check_keys(keys: Iterable[str], known: tuple[str, ...]) -> None:
         for control, its_keys in _CONTROLS.items():
             if bare in its_keys.split():
                 raise SignetError(
-                    f"'{key}' would undermine {control}, which only the issuer's own settings"
+                    f"'{key}' would undermine {control}, which only Signet's own settings"
                     " decide; remove it"
                 )
         raise SignetError(

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from lab.git_repository import policy_text
 from signet.errors import SignetError
-from signet.policy import document
-from tests.policy.support import ISSUER, texts
+from signet.policy_sync import document
+from tests.policy.support import texts
+from tests.policy_sync.support import ISSUER
 from tests.support import mutations
 
 GOOD = policy_text("shop:web", "batch:*")
@@ -76,7 +77,7 @@ def test_a_wrong_entry_is_named_with_its_line(addition, why):
     ],
 )
 def test_the_policy_cannot_manage_what_it_is_trusted_by(key, control):
-    assert f"({control}), which only the issuer's" in refusal(f"{key} = 'x'\n{GOOD}")
+    assert f"({control}), which only Signet's" in refusal(f"{key} = 'x'\n{GOOD}")
     assert refusal(f"{GOOD}[{key}]\n").startswith(f"'{key}' would undermine ")
 
 

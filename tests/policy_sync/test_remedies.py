@@ -9,20 +9,19 @@ from contextlib import suppress
 import pytest
 
 from lab.git_repository import Key, Repository, policy_text, run
-from signet.policy.state import record_in
+from signet.policy.state import state_config_map
 from signet.policy_sync import store
 from signet.policy_sync.command_runner import Limits
-from tests.policy.support import failure, in_force, problem, record_path, recorded
+from tests.policy.support import in_force, problem, state_path, stored_state
+from tests.policy_sync.support import failure
 from tests.support import admin_api, merge, until
 
 
-async def follow(issuer, repository, ops):
+async def follow(sync, repository, ops):
     """Do what a refusal under signed-commit says, short of rewriting the branch."""
-    advice = await issuer.refusal()
+    advice = await sync.refusal()
     if reset := re.search(r"`signet policy reset --to (\w+)`", advice):
-        issuer.state = issuer.state.reset_to(
-            advice.split()[1] if reset[1] == "COMMIT" else reset[1]
-        )
+        sync.state = sync.state.reset_to(advice.split()[1] if reset[1] == "COMMIT" else reset[1])
     if commit := re.search("`git (commit [^`]*)`", advice):
         repository.git(*commit[1].split(), "--message=Reviewed", key=ops)
     return advice
@@ -31,9 +30,9 @@ async def follow(issuer, repository, ops):
 @pytest.fixture
 async def on_commits(reader, repository, ops):
     repository.commit("shop:web", "shop:gone", key=ops)
-    issuer = reader(require="signed-commit")
-    await issuer.look()
-    return issuer
+    sync = reader(require="signed-commit")
+    await sync.look()
+    return sync
 
 
 async def test_an_unsigned_merge_at_the_tip(on_commits, repository, ops):
@@ -54,17 +53,17 @@ async def test_several_unsigned_commits_below_a_signed_tip(on_commits, repositor
 async def test_a_tip_that_no_reset_can_help(
     on_commits, reader, repository, settings, ops, stranger, origin
 ):
-    issuer = reader(require="signed-commit") if origin == "first contact" else on_commits
+    sync = reader(require="signed-commit") if origin == "first contact" else on_commits
     settings["signers"].write_text(ops.signer_line() + stranger.signer_line())
     if origin == "revocation":
         settings["revoked"].write_text(ops.public)
     elif origin == "reset":
-        issuer.state = issuer.state.reset_to(repository.commit_index())
+        sync.state = sync.state.reset_to(repository.commit_index())
     else:
         repository.commit_index()
-    assert "reset" not in await follow(issuer, repository, stranger)
-    await issuer.look()
-    assert issuer.state.accepted.revision.signer.key == stranger.public
+    assert "reset" not in await follow(sync, repository, stranger)
+    await sync.look()
+    assert sync.state.accepted.revision.signer.key == stranger.public
 
 
 async def test_taking_an_unsigned_commit_off_the_branch(on_commits, repository, ops):
@@ -78,7 +77,7 @@ async def test_taking_an_unsigned_commit_off_the_branch(on_commits, repository, 
 async def test_pushing_the_lost_commits_again(on_commits, repository, ops):
     repository.git("commit", "--amend", "--gpg-sign", "--message=Rewritten", key=ops)
     assert "push the lost commits again" in await on_commits.refusal()
-    repository.rewind(on_commits.state.floor)
+    repository.rewind(on_commits.state.baseline)
     await on_commits.look()
     assert not on_commits.state.refused.stands
 
@@ -88,18 +87,18 @@ async def test_pushing_the_lost_commits_again(on_commits, repository, ops):
 async def test_a_wrong_baseline_is_corrected_where_it_was_given(
     reader, repository, ops, origin, mistake
 ):
-    def issuer_with(baseline):
+    def sync_with(baseline):
         if origin == "--policy-baseline":
             return reader(baseline=baseline)
-        issuer = reader()
-        issuer.state = issuer.state.reset_to(baseline)
-        return issuer
+        sync = reader()
+        sync.state = sync.state.reset_to(baseline)
+        return sync
 
     commit = repository.release("release-1", ops, "shop:web")
     wrong = "a" * 40 if mistake == "a typo" else repository.git("rev-parse", "release-1")
-    advice = await issuer_with(wrong).refusal()
+    advice = await sync_with(wrong).refusal()
     assert re.findall("--policy-baseline|signet policy reset|lost commits", advice) == [origin]
-    assert await issuer_with(commit).look() == ["shop:web"]
+    assert await sync_with(commit).look() == ["shop:web"]
 
 
 @pytest.mark.parametrize("mistake", ["lightweight", "branch not pushed"])
@@ -109,35 +108,35 @@ async def test_a_first_release_that_does_not_count(reader, repository, ops, mist
     if mistake == "branch not pushed":
         repository.tag("release-1", ops)
         repository.rewind("HEAD^")
-    issuer = reader()
-    assert "`git tag -s`, and push it with the branch" in await issuer.refusal()
+    sync = reader()
+    assert "`git tag -s`, and push it with the branch" in await sync.refusal()
     repository.rewind(commit)
     repository.tag("release-2", ops)
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
 @pytest.mark.parametrize("remedy", ["sign", "delete"])
 async def test_an_ignored_tag(reader, repository, ops, remedy):
     repository.release("release-1", ops, "shop:web")
     repository.git("tag", "release-2", repository.commit())
-    issuer = reader()
-    await issuer.look()
-    assert list(issuer.state.ignored_tags) == ["release-2"]
+    sync = reader()
+    await sync.look()
+    assert list(sync.state.ignored_tags) == ["release-2"]
     if remedy == "sign":
         repository.tag("release-3", ops)
     else:
         repository.git("tag", "--delete", "release-2")
-    await issuer.look()
-    assert issuer.state.ignored_tags == {}
+    await sync.look()
+    assert sync.state.ignored_tags == {}
 
 
 async def test_a_missing_file(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
-    issuer = reader(path="prod.toml")
-    assert "release one, or check --policy-path" in await issuer.refusal()
+    sync = reader(path="prod.toml")
+    assert "release one, or check --policy-path" in await sync.refusal()
     (repository.path / "prod.toml").write_text(policy_text("shop:prod"))
     repository.release("release-2", ops)
-    assert await issuer.look() == ["shop:prod"]
+    assert await sync.look() == ["shop:prod"]
 
 
 @pytest.mark.parametrize(
@@ -166,10 +165,10 @@ async def test_a_wrong_setting_is_the_one_that_is_named(
 )
 async def test_a_servers_refusal(over_https, https, repository, ops, status, advice):
     repository.release("release-1", ops, "shop:web")
-    issuer, https.fixed_reply = over_https(), (status, {}, b"")
-    assert advice in await failure(issuer)
+    sync, https.fixed_reply = over_https(), (status, {}, b"")
+    assert advice in await failure(sync)
     https.fixed_reply = None
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
 @pytest.mark.e2e
@@ -186,44 +185,47 @@ async def test_a_wrong_ssh_key(over_ssh, ssh, repository, ops, setting):
 async def test_a_shallow_server(reader, repository, ops, tmp_path):
     repository.commit(), repository.release("release-1", ops, "shop:web")
     repository.git("clone", "--quiet", "--bare", "--depth=1", repository.url, tmp_path / "shallow")
-    issuer = reader(url=f"file://{tmp_path}/shallow")
-    assert "`git fetch --unshallow`" in await failure(issuer)
+    sync = reader(url=f"file://{tmp_path}/shallow")
+    assert "`git fetch --unshallow`" in await failure(sync)
     repository.git("-C", tmp_path / "shallow", "fetch", "--unshallow")
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give files away")
 async def test_a_repository_of_another_user(reader, repository, ops):
     repository.release("release-1", ops, "shop:web")
-    issuer = reader()
+    sync = reader()
     os.chown(repository.path / ".git", 65534, -1)
     with suppress(RuntimeError):
         run("git", "ls-remote", repository.url)
         pytest.skip("this git reads another user's repository")
-    assert "make the issuer's user the owner" in await failure(issuer)
+    assert "make the sync's user the owner" in await failure(sync)
     os.chown(repository.path / ".git", 0, -1)
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
 async def test_a_repository_that_is_too_large(reader, repository, ops):
     (repository.path / "ballast").write_bytes(random.randbytes(2**20))
     repository.release("release-1", ops)
-    issuer = reader(limits=Limits(disk_bytes=2**20))
-    assert "keep the policy in a small one" in await failure(issuer)
+    sync = reader(limits=Limits(disk_bytes=2**20))
+    assert "keep the policy in a small one" in await failure(sync)
     shutil.rmtree(repository.path)
     Repository(repository.path).release("release-1", ops, "shop:web")
-    assert await issuer.look() == ["shop:web"]
+    assert await sync.look() == ["shop:web"]
 
 
-async def test_a_revoked_signer(site, issuer, release, repository, settings, ops, stranger):
+async def test_a_revoked_signer(site, installation, release, repository, settings, ops, stranger):
     commit = release(1, "web")
     settings["signers"].write_text(ops.signer_line() + stranger.signer_line())
-    async with issuer() as running:
+    async with installation() as running:
         settings["revoked"].write_text(ops.public)
         await problem(running, "is revoked; sign a release with a trusted key")
         repository.tag("release-2", stranger)
         await until(lambda: not running.problems())
-    assert (recorded(site).floor, recorded(site).accepted.revision.tag) == (commit, "release-2")
+    assert (stored_state(site).baseline, stored_state(site).accepted.revision.tag) == (
+        commit,
+        "release-2",
+    )
 
 
 @pytest.mark.parametrize(
@@ -231,16 +233,17 @@ async def test_a_revoked_signer(site, issuer, release, repository, settings, ops
     [("{", "`signet policy reset --to COMMIT`"), ('{"format": 2}', "then delete the ConfigMap")],
     ids=["damaged", "newer"],
 )
-async def test_a_record_that_cannot_be_read(site, issuer, release, text, advice):
+async def test_a_config_map_that_cannot_be_read(site, installation, release, text, advice):
     commit = release(1, "web")
-    async with issuer():
+    async with installation():
         pass
-    merge(site.plane, record_path(site), {"data": {"state.json": text}})
-    async with issuer(ready=False, baseline=commit) as running:
+    merge(site.plane, state_path(site), {"data": {"state.json": text}})
+    async with installation(ready=False, baseline=commit) as running:
         await problem(running, advice)
+        await problem(running.sync, advice)
         if "reset" in advice:
             async with admin_api(site.plane) as api:
-                await store.reset(record_in(api, site.home), commit)
+                await store.reset(state_config_map(api, site.home), commit)
         else:
-            site.plane.admin.delete(record_path(site)).raise_for_status()
+            site.plane.admin.delete(state_path(site)).raise_for_status()
         await in_force(running, commit)
