@@ -221,7 +221,7 @@ MEASURES = {
         ),
         Row("A later pass that finds nothing new", git("nothing new", SECONDS), must=at_most(1)),
         Row(
-            "One request during first contact and a pass each second, against with a static list",
+            "One request while the sync makes a pass each second, against with a static list",
             git("wait", MS),
             git("static wait", MS),
         ),

@@ -1,5 +1,8 @@
 """Installations for `signet doctor` to look at."""
 
+import json
+
+from lab.fault_proxy import FORWARD, reply
 from tests.support import merge
 
 
@@ -34,6 +37,16 @@ def deploy(site, *flags, ready=2, replicas=2, allow="web"):
     path = f"/apis/apps/v1/namespaces/{site.home}/deployments"
     site.plane.create(path, {"metadata": {"name": "signet"}, "spec": spec})
     merge(site.plane, f"{path}/signet/status", {"status": {"replicas": 2, "readyReplicas": ready}})
+
+
+def logs(site, proxy, *entries):
+    """With no kubelet, the proxy must give the log."""
+    pods = f"/api/v1/namespaces/{site.home}/pods"
+    spec = {"serviceAccountName": "signet", "containers": [{"name": "signet", "image": "a"}]}
+    site.plane.create(pods, {"metadata": {"name": "p", "labels": {"a": "b"}}, "spec": spec})
+    merge(site.plane, f"{pods}/p/status", {"status": {"phase": "Running"}})
+    text = "not JSON\n" + "".join(json.dumps(entry) + "\n" for entry in entries)
+    proxy.intercept = lambda call: reply(200, text) if "/p/log?" in call.target else FORWARD
 
 
 def says(lines, *parts):

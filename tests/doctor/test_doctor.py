@@ -1,6 +1,5 @@
 """`signet doctor`, on installations that are each wrong in one way."""
 
-import json
 import shlex
 from datetime import timedelta
 
@@ -16,7 +15,7 @@ from signet.issuer.trust.publisher import RIVAL
 from signet.pki import pem
 from signet.pki.authority import fingerprint
 from signet.runtime.clock import TimeRange, now
-from tests.doctor.support import config_map, deploy, says
+from tests.doctor.support import config_map, deploy, logs, says
 from tests.pki.certificates import new_authority
 from tests.support import csr_path, merge, submit
 
@@ -213,16 +212,6 @@ def test_an_expired_root_beside_a_valid_one_needs_no_rotation(doctor, site):
     config_map(site, site.home, BUNDLE, {"ca-bundle.pem": pem.of_certificates(roots).decode()})
     valid, stale = doctor("roots")
     assert (valid[:3], "best taken out" in stale) == ("ok:", True)
-
-
-def logs(site, proxy, *entries):
-    """With no kubelet, the proxy must give the log."""
-    pods = f"/api/v1/namespaces/{site.home}/pods"
-    spec = {"serviceAccountName": "signet", "containers": [{"name": "signet", "image": "a"}]}
-    site.plane.create(pods, {"metadata": {"name": "p", "labels": {"a": "b"}}, "spec": spec})
-    merge(site.plane, f"{pods}/p/status", {"status": {"phase": "Running"}})
-    text = "not JSON\n" + "".join(json.dumps(entry) + "\n" for entry in entries)
-    proxy.intercept = lambda call: reply(200, text) if "/p/log?" in call.target else FORWARD
 
 
 def test_a_refusal_that_stands_in_an_issuers_log(doctor, site, proxy):

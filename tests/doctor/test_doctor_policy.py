@@ -9,7 +9,7 @@ from lab.processes import wait_until
 from signet.policy.revision import Mode, Revision
 from signet.policy.state import Accepted, Heartbeat, Refused, State
 from signet.runtime.clock import now
-from tests.doctor.support import config_map, deploy, says
+from tests.doctor.support import config_map, deploy, logs, says
 from tests.policy.support import at_depth, put_state
 from tests.support import merge
 
@@ -69,6 +69,15 @@ def test_the_syncs_deployment_shows_a_stop_at_once(doctor, site, replicas, ready
     merge(site.plane, f"{path}/signet-policy-sync/status", {"status": status})
     assert says(doctor("policy"), *words)
     assert doctor("issuer") == ["ok: 2 of 2 replicas are ready $ None"]
+
+
+@pytest.mark.parametrize("event", ["policy record behind", "policy entries not used"])
+def test_what_only_an_issuer_knows_is_taken_from_its_log(doctor, site, proxy, event):
+    deploy(site, "--synced-policy", allow="")
+    beat(site, seconds=0)
+    logs(site, proxy, {"event": event, "error": "its words"})
+    [finding] = doctor("policy")
+    assert finding.startswith("problem: p: its words")
 
 
 def test_a_damaged_config_map_hides_no_other_check(doctor, site):

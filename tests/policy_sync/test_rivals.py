@@ -50,12 +50,12 @@ async def test_a_tool_that_keeps_rewinding_the_config_map(
         await in_force(pair, removal := release(2))
         async with rival(site, lambda _: backup):
             await log.wait_for("policy record restored", 3)
+            await log.wait_for("policy record contested")
         await until(lambda: stored_state(site).baseline == removal)
     assert log.events("policy in force")[-1]["revision"] == removal
     first, second, third = (call.at for call in state_writes(proxy)[2:5])
     assert second - first >= 0.1
     assert third - first >= 0.3
-    assert log.events("policy record contested")
 
 
 @pytest.mark.e2e

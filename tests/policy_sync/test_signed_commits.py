@@ -7,7 +7,7 @@ from lab.git_repository import run
 
 @pytest.fixture
 async def sync(reader, repository, ops):
-    """With no record, the signed tip became the baseline, whatever came before it."""
+    """With nothing stored, the signed tip became the baseline, whatever came before it."""
     repository.commit()
     repository.commit("shop:web", key=ops)
     sync = reader(require="signed-commit")

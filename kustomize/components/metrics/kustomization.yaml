@@ -5,4 +5,4 @@ kind: Component
 
 patches:
   - path: deployment.yaml
-    target: { kind: Deployment, name: signet(-policy-sync)? }
+    target: { kind: Deployment, name: "signet(-policy-sync)?" }
