@@ -8,9 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 from lab.git_repository import Key, Repository
-from lab.git_servers import SSHD, serve_https, serve_ssh
+from lab.git_servers import serve_https, serve_ssh
 from lab.processes import wait_until
 from lab.site import fetch
+from tests.policy_sync.support import skip_unless_sshd_works
 
 pytestmark = pytest.mark.e2e
 
@@ -23,8 +24,7 @@ def over_https(repository, directory):
 
 @contextmanager
 def over_ssh(repository, directory):
-    if not SSHD:
-        pytest.skip("needs sshd")
+    skip_unless_sshd_works()
     with serve_ssh(repository, directory) as server:
         yield server, f"--policy-known-hosts={server.known_hosts}"
 

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from lab.git_repository import Key, Repository
-from lab.git_servers import SSHD, serve_https, serve_ssh
+from lab.git_servers import serve_https, serve_ssh
 from signet.policy_sync.service import PolicySync, SyncConfig
-from tests.policy_sync.support import Installation, Reader, source_of
+from tests.policy_sync.support import Installation, Reader, skip_unless_sshd_works, source_of
 from tests.support import ANY_PORT, cluster_of, issuer_of, running
 
 
@@ -56,8 +56,7 @@ def over_https(reader, https):
 
 @pytest.fixture
 def ssh(repository, tmp_path):
-    if not SSHD:
-        pytest.skip("needs sshd")
+    skip_unless_sshd_works()
     with serve_ssh(repository, tmp_path) as server:
         yield server
 

@@ -1,5 +1,7 @@
 """A Git source, followed one pass at a time or by a whole sync."""
 
+import os
+import pwd
 import subprocess
 import tempfile
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
+from lab.git_servers import SSHD
 from signet.errors import SignetError
 from signet.pki.names import Account
 from signet.policy.state import NOTHING_YET
@@ -81,6 +84,13 @@ def skip_unless_it_runs(*command):
     """For what not every machine has, such as user namespaces."""
     if subprocess.run(["env", *command], capture_output=True).returncode:
         pytest.skip(f"needs {command[0]}")
+
+
+def skip_unless_sshd_works():
+    if not SSHD:
+        pytest.skip("needs sshd")
+    if pwd.getpwuid(os.getuid()).pw_shell.endswith(("nologin", "false")):
+        pytest.skip("needs a user with a login shell, for sshd")
 
 
 def state_writes(proxy):
