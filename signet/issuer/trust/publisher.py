@@ -6,10 +6,10 @@ from typing import Any
 import attrs
 import trio
 
-from signet.ca.journal import RootJournal
 from signet.errors import SignetError
 from signet.issuer.runnable import Runnable
 from signet.issuer.trust.content import Summarizer
+from signet.issuer.trust.freshness import JournalFreshness
 from signet.issuer.trust.kinds import TargetKind
 from signet.issuer.trust.rewrites import Rewrites, write_backoff
 from signet.issuer.trust.shared import SharedJournal
@@ -35,7 +35,6 @@ from signet.runtime.retry import Backoff
 NOT_PUBLISHED = "bundle not published"
 REMINDER_SECONDS = 300  # Thousands of copies may lag, so they are logged less often than others.
 ECHO_SECONDS = 10  # A write that a webhook undoes changes nothing, so no event follows it.
-JOURNAL_LAG_SECONDS = 1
 RIVAL = "our writes do not stay: another controller or a webhook changes it; stop that"
 
 
@@ -49,6 +48,7 @@ class _Writes:
     event: int = 0  # The number of the event that last showed this copy.
     written: bytes = b""  # The digest of our last write that succeeded.
     echo_due: float = 0.0  # Until then, the watch may still show that write.
+    conflicts_since: float | None = None  # Of the conflicts that no event has yet explained.
     met_outage: bool = False
     logged: State | None = None
     error_log: ThrottledErrorLog | None = None
@@ -89,10 +89,9 @@ class Publisher(Runnable, Reconciler):
         self._summarizer = Summarizer({})
         self._writes: dict[str, _Writes] = {}
         self._has_listed = False
-        self._events = 0
+        self._freshness = JournalFreshness(shared)
         self._told: object = None
-        self._confirming = trio.Lock()
-        self._confirmed: tuple[RootJournal | None, int] = (None, 0)
+        self._home_status: object = None
 
     @property
     def is_listed(self) -> bool:
@@ -168,16 +167,21 @@ class Publisher(Runnable, Reconciler):
         journal, content = self.index.journal, self.index.content
         # The copy is read first, then the journal, and the write is conditional on that copy.
         # In this order a replica that lags can never put an older bundle back.
-        if not await self._is_stored(journal, event) or self.index.journal is not journal:
-            return Requeue(JOURNAL_LAG_SECONDS)
+        is_stored = await self._freshness.is_stored(journal, since=event)
+        if not is_stored or self.index.journal is not journal:
+            return Requeue(self._freshness.seconds_until_read(journal))
         path = kind.resource.within(place).path(kind.name)
         try:
             if copy:
                 await self._api.patch(path, copy.marks.version, kind.patch(content, copy.marks))
             else:
                 await self._api.create_named(path, kind.manifest(content))
-        finally:
+        except ApiError as error:
             target.tried = content.digest
+            if error.is_stale and writes.event == event:
+                self._note_conflict(place, writes, error)
+            raise
+        target.tried = content.digest
         log.info("bundle published", kind=kind.kind, name=kind.name, namespace=place or None)
         now = trio.current_time()
         recent.note_write(now, is_repeat=writes.written == content.digest)
@@ -189,18 +193,13 @@ class Publisher(Runnable, Reconciler):
         writes.echo_due = now + ECHO_SECONDS
         return Requeue(ECHO_SECONDS)
 
-    async def _is_stored(self, journal: RootJournal, event: int) -> bool:
-        """One read of the journal serves every copy that was seen before it."""
-
-        def is_confirmed() -> bool:
-            return self._confirmed[0] is journal and self._confirmed[1] >= event
-
-        if not is_confirmed():
-            async with self._confirming:
-                events = self._events
-                if not is_confirmed() and await self._shared.is_stored(journal):
-                    self._confirmed = (journal, events)
-        return is_confirmed()
+    def _note_conflict(self, place: str, writes: _Writes, error: ApiError) -> None:
+        """A conflict that no event follows is a refusal: a webhook may answer with any status."""
+        now = trio.current_time()
+        if writes.conflicts_since is None:
+            writes.conflicts_since = now
+        elif now - writes.conflicts_since >= ECHO_SECONDS:
+            self.report(place, error)
 
     def _log(self, place: str, target: BundleTarget, writes: _Writes) -> None:
         status, where = target.status, {"name": self._kind.name, "namespace": place or None}
@@ -219,15 +218,15 @@ class Publisher(Runnable, Reconciler):
         return Copy.from_json(item, self._kind, self._summarizer)
 
     def _copy_changed(self, place: str) -> None:
-        self._events += 1
+        event = self._freshness.note_event()
         self.index.set_copy(place, self._copies.items.get(place))
         if writes := self._writes.get(place):
-            writes.event, writes.echo_due = self._events, 0
-        self._notice(place)
+            writes.event, writes.echo_due, writes.conflicts_since = event, 0, None
+        self._notice_with_home(place)
 
     def _namespace_changed(self, name: str) -> None:
         self.index.set_namespace(name, self._namespaces.items.get(name))
-        self._notice(name)
+        self._notice_with_home(name)
 
     def _allowlist_changed(self) -> None:
         allowlist = self._allowlist.value
@@ -277,8 +276,16 @@ class Publisher(Runnable, Reconciler):
             self._controller.forget(place)
         elif (target.status and target.status != CURRENT) or (writes and writes.is_unsettled()):
             if not writes:
-                self._writes[place] = _Writes(event=self._events)
+                self._writes[place] = _Writes(event=self._freshness.last_event)
             self._controller.enqueue(place)
+
+    def _notice_with_home(self, place: str) -> None:
+        """Whether a missing home copy is made depends on the other copies."""
+        self._notice(place)
+        home = self.index.targets.get(self.index.home)
+        if (status := home and home.status) != self._home_status:
+            self._home_status = status
+            self._notice(self.index.home)
 
     def _tell_rotator(self) -> None:
         """Only of what can change its mind, so that other events cost it nothing."""
