@@ -16,6 +16,8 @@ Entry = Account | str
 
 @attrs.frozen
 class Allowlist:
+    """Single service accounts, and namespaces all of whose accounts are allowed."""
+
     accounts: frozenset[Account]
     # Where the list came from, as fields for each decision's log line.
     provenance: dict[str, str] = attrs.field(factory=dict)
