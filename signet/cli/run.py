@@ -65,7 +65,7 @@ def _key_source(text: str) -> Path | Pkcs11Uri:
 @setting(
     "--max-ttl-seconds",
     "SIGNET_MAX_TTL_SECONDS",
-    "The longest interval that may be requested.",
+    "The longest lifetime that may be requested.",
     type=click.IntRange(MIN_LIFETIME_SECONDS, _settings.MAX_SECONDS),
     default=86400,
 )
