@@ -142,7 +142,7 @@ def make_agent(site, *, server=None, clock=wall.now, account="web", cluster=None
         "identity": site.identity(account),
         "signer_name": site.signer_name,
         "lifetime": timedelta(hours=1),
-        "lead": timedelta(minutes=30),
+        "renew_before": timedelta(minutes=30),
         "bundle_file": site.bundle_file,
         "output_dir": site.output_dir(account),
     }

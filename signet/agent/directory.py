@@ -1,7 +1,7 @@
 """The identity directory, laid out as kubelet lays out a volume.
 
-tls.key -> ..data/tls.key      Each name leads through one link,
-..data  -> ..signet-<random>   so one rename changes them all.
+tls.key -> ..data/tls.key      Each file is a link into `..data`, itself a link to one generation
+..data  -> ..signet-<random>   of the files. Replacing `..data` changes them all at once.
 """
 
 import os
@@ -22,11 +22,9 @@ KEY, CERTIFICATE, COMBINED = "tls.key", "tls.crt", "credential-bundle.pem"
 MODES = {KEY: 0o640, CERTIFICATE: 0o644, COMBINED: 0o640}
 
 _CURRENT = "..data"
-_OURS = "..signet-"
+_GENERATION_PREFIX = "..signet-"
 _RELOADED = "..reloaded"
-# The Rust implementation's half-written files, which may hold a key.
-_LITTER = (f"{_OURS}*", ".tls.key.*.tmp", ".tls.crt.*.tmp")
-_MOST_BYTES = 16 * 1024  # Far more than a key and a leaf.
+_MAX_BYTES = 16 * 1024  # Far more than a key and a leaf.
 
 # Each file's mode and content, as a reader would find them. One that cannot be read is left out.
 Snapshot = dict[str, tuple[int, bytes]]
@@ -34,51 +32,62 @@ Snapshot = dict[str, tuple[int, bytes]]
 
 @attrs.frozen
 class IdentityDirectory:
-    """Whoever writes holds a `files.DirectoryLock` on the path."""
+    """Reads and writes an SVID's files. The caller holds a `files.DirectoryLock` to write."""
 
     path: Path
 
     def load(self) -> Svid | None:
-        """The credential that an agent installed, unchecked. None if the layout is not ours."""
+        """The SVID that an agent installed, not yet validated. None if the files are not links."""
         if not all(self._is_linked(name) for name in MODES):
             return None
         stored = {name: files.read(self.path / name) for name in MODES}
         with about(self.path):
             key, leaf = pem.private_keys(stored[KEY])[0], pem.certificates(stored[CERTIFICATE])[0]
-            credential = Svid(key, leaf)
-            if stored != _contents(credential) or not all(map(self._has_its_mode, MODES)):
+            svid = Svid(key, leaf)
+            if stored != _contents(svid) or not all(map(self._has_its_mode, MODES)):
                 raise SignetError("the files or their modes were changed")
-        return credential
+        return svid
+
+    def holds_credential(self) -> bool:
+        """Whether any of the files exists, whoever wrote it, and whether or not it is valid."""
+        with files.explained("read", self.path, "check its owner and mode"):
+            return any((self.path / name).exists() for name in MODES)
 
     def snapshot(self) -> Snapshot:
         return _snapshot(self.path)
 
-    def install(self, credential: Svid) -> Snapshot:
+    def install(self, svid: Svid) -> Snapshot:
         """Atomic and durable. On failure, whatever was there is still there."""
         with files.writing(self.path):
             try:
                 files.make_directory(self.path)
                 if foreign := [name for name in MODES if not self._is_linked(name)]:
                     self._take_over(foreign)
-                return self._switch_to(_contents(credential))
+                return self._switch_to(_contents(svid))
             except OSError:
                 self.sweep()
                 raise
 
     def sweep(self) -> None:
-        """Remove earlier credentials, and whatever a killed install left."""
+        """Remove earlier generations, and whatever an interrupted install left."""
         with suppress(OSError):
             current = self._target_of(_CURRENT)
-            for entry in [found for pattern in _LITTER for found in self.path.glob(pattern)]:
-                if not _is_real_directory(entry):
-                    entry.unlink()
-                elif entry.name != current:
-                    shutil.rmtree(entry)
+            for entry in list(self.path.glob(f"{_GENERATION_PREFIX}*")):
+                if entry.name != current:
+                    _remove(entry)
             for name in MODES:
                 if self._is_linked(name) and not (self.path / name).exists():
                     (self.path / name).unlink()
 
+    def wipe(self) -> None:
+        """Remove the SVID, with every link and generation behind it. Other files stay."""
+        with files.writing(self.path):
+            for entry in [*map(self.path.joinpath, MODES), *self.path.glob("..*")]:
+                _remove(entry)
+            files.sync_directory(self.path)
+
     def last_reloaded(self) -> str | None:
+        """The digest of what the proxy was last known to have loaded."""
         with suppress(SignetError):
             return files.read(self.path / _RELOADED).decode("latin-1")
         return None
@@ -89,7 +98,7 @@ class IdentityDirectory:
             (self.path / _RELOADED).write_text(digest)
 
     def _take_over(self, foreign: list[str]) -> None:
-        """Move plain files behind our link unchanged, so that they too are replaced as one."""
+        """Turn plain files into links to the same content, so that one rename replaces them."""
         readable = [
             p for p in map(self.path.joinpath, MODES) if p.is_file() and os.access(p, os.R_OK)
         ]
@@ -112,7 +121,7 @@ class IdentityDirectory:
     def _link(self, name: str, target: str) -> None:
         staged, path = self._new_name(), self.path / name
         staged.symlink_to(target)
-        if _is_real_directory(path):  # As a copy that followed the links has.
+        if _is_real_directory(path):  # For example after `cp -rL`. A link cannot replace it.
             path.rename(self.path / f"{name}.{secrets.token_hex(4)}.old")
         staged.replace(path)
 
@@ -128,11 +137,11 @@ class IdentityDirectory:
         return (self.path / name).stat().st_mode & 0o717 == MODES[name] & 0o717
 
     def _new_name(self) -> Path:
-        return self.path / f"{_OURS}{secrets.token_hex(8)}"
+        return self.path / f"{_GENERATION_PREFIX}{secrets.token_hex(8)}"
 
 
 def _snapshot(directory: Path) -> Snapshot:
-    """An idle agent does this every few seconds, so it uses bare descriptors."""
+    """An idle agent does this every few seconds, so it uses descriptors, which cost less CPU."""
     found = {}
     for name in MODES:
         with suppress(OSError):
@@ -140,7 +149,7 @@ def _snapshot(directory: Path) -> Snapshot:
             try:
                 # With fsGroup, kubelet adds the group's write bit.
                 mode = os.fstat(descriptor).st_mode & ~stat.S_IWGRP
-                found[name] = mode, os.read(descriptor, _MOST_BYTES)
+                found[name] = mode, os.read(descriptor, _MAX_BYTES)
             finally:
                 os.close(descriptor)
     return found
@@ -150,6 +159,13 @@ def _is_real_directory(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _contents(credential: Svid) -> dict[str, bytes]:
-    key, leaf = pem.of_key(credential.key), pem.of_certificates([credential.leaf])
+def _remove(path: Path) -> None:
+    if _is_real_directory(path):
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _contents(svid: Svid) -> dict[str, bytes]:
+    key, leaf = pem.of_key(svid.key), pem.of_certificates([svid.leaf])
     return {KEY: key, CERTIFICATE: leaf, COMBINED: key + leaf}

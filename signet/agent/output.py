@@ -1,7 +1,7 @@
-"""A running agent's hold on its identity directory.
+"""A running agent's exclusive use of its identity directory.
 
 The directory may be removed, made again and locked by another agent at any time. So every write
-first makes sure of the lock, and an agent that has lost it writes nothing until it has it back.
+first checks the lock, and an agent that has lost it writes nothing until it has it back.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class Output:
             self._lock.release()
 
     def load(self) -> Svid | None:
-        """What an earlier agent installed, unchecked."""
+        """What an earlier agent installed, not yet validated."""
         self.sweep()
         before = self.directory.snapshot()
         if stored := self.directory.load():
@@ -42,6 +42,7 @@ class Output:
         return stored
 
     def check(self) -> None:
+        """Set `problem` if the directory or its files are no longer the ones that we wrote."""
         if self.is_writing:
             return
         path = self.directory.path
@@ -58,10 +59,10 @@ class Output:
     def is_writing(self) -> bool:
         return self._writing.locked()
 
-    async def install(self, credential: Svid) -> None:
+    async def install(self, svid: Svid) -> None:
         async with self._writing:
             self._lock.acquire()
-            self._expected = await trio.to_thread.run_sync(self.directory.install, credential)
+            self._expected = await trio.to_thread.run_sync(self.directory.install, svid)
             self.problem = None
 
     def sweep(self) -> None:

@@ -1,5 +1,6 @@
-"""Telling the proxy to read its files again, until it has."""
+"""Tells the proxy to read its files again, and retries until it has."""
 
+import math
 from collections.abc import Callable
 
 import httpx
@@ -11,13 +12,13 @@ from signet.http.client import Transport
 from signet.runtime import bearer, log
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import OUTAGE_CAP_SECONDS, Backoff
+from signet.runtime.retry import OUTAGE_CAP_SECONDS, Backoff, reconcile_forever
 
 _REMEDIES = {401: "set --reload-token-file to the proxy's admin token"}
 
 
 class Reloader:
-    """Compares digests of what is on disk and what the proxy last loaded."""
+    """Sends POST /reload whenever what is on disk differs from what the proxy last loaded."""
 
     def __init__(
         self, settings: Settings, loaded: str | None, on_reloaded: Callable[[str], None]
@@ -33,6 +34,7 @@ class Reloader:
         return 0 if self._owed_since is None else trio.current_time() - self._owed_since
 
     def want(self, digest: str) -> None:
+        """The files now have this digest. If that is new, a reload is owed."""
         if digest != self._wanted and self._settings.reload_address:
             self._wanted = digest
             if self._owed_since is None:
@@ -45,26 +47,18 @@ class Reloader:
 
     async def run(self) -> None:
         first = self._settings.poll_seconds
-        backoff, error_log = (
-            Backoff(first, max(first, OUTAGE_CAP_SECONDS)),
-            ThrottledErrorLog("reload failed"),
-        )
-        while True:
-            if self._owed_since is None or (digest := self._wanted) is None:
-                await self._changed.wait()
-                continue
-            try:
-                await self._send()
-            except SignetError as error:
-                error_log.report(error)
-                await self._changed.wait(backoff.next())
-                continue
+        backoff = Backoff(first, max(first, OUTAGE_CAP_SECONDS))
+        errors = ThrottledErrorLog("reload failed")
+        await reconcile_forever(self._reconcile, errors, self._changed, backoff)
+
+    async def _reconcile(self) -> float:
+        if self._owed_since is not None and (digest := self._wanted) is not None:
+            await self._send()
             log.info("reloaded", address=str(self._settings.reload_address))
-            error_log.clear()
-            backoff.reset()
             self._on_reloaded(digest)
-            if digest == self._wanted:
+            if digest == self._wanted:  # Otherwise the files changed during the call.
                 self._owed_since = None
+        return math.inf
 
     async def _send(self) -> None:
         settings = self._settings

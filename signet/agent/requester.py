@@ -17,7 +17,7 @@ from signet.kube.resources import MANAGED_BY, SIGNING_REQUESTS, Json
 from signet.pki import pem
 from signet.pki.leaf import USAGES, Svid, request_for
 
-# A request that a running issuer has passed over for this long is made afresh.
+# A request that has had no answer for this long is abandoned, and a new one is made.
 STALE_SECONDS = 3600
 AGENT_PERMISSIONS = (Permission("create", SIGNING_REQUESTS), Permission("get", SIGNING_REQUESTS))
 
@@ -48,30 +48,30 @@ class _Outstanding:
 class Requester:
     """Creates a CSR for a new key, and polls it until it is issued or refused."""
 
-    def __init__(self, api: Api, order: CsrSpec) -> None:
+    def __init__(self, api: Api, spec: CsrSpec) -> None:
         self._api = api
-        self._order = order
+        self._spec = spec
         self._outstanding: _Outstanding | None = None
 
     async def obtain(self) -> tuple[Svid, float]:
-        """An unchecked credential, and how many seconds ago it was asked for."""
+        """An SVID that is not yet validated, and how many seconds ago it was asked for."""
         # Before our deadline starts: a credential plugin may take longer, and has its own.
         await self._api.authenticate()
         if not self._outstanding or self._outstanding.age > STALE_SECONDS:
             self._outstanding = _Outstanding()
-        request, order = self._outstanding, self._order
-        with trio.move_on_after(order.timeout_seconds):
+        request, spec = self._outstanding, self._spec
+        with trio.move_on_after(spec.timeout_seconds):
             csr = await self._answer(request)
             self._outstanding = None
             with about(f"request {request.name}"):
-                return _credential(request.key, csr), request.age
+                return _svid(request.key, csr), request.age
         raise PendingError(
             f"request {request.name} has had no answer for {request.age:.0f} s; check that"
-            f" an issuer for {order.signer_name} is running and ready (`signet doctor`)"
+            f" an issuer for {spec.signer_name} is running and ready (`signet doctor`)"
         )
 
     async def _answer(self, request: _Outstanding) -> SigningRequest | None:
-        """None if the request has gone."""
+        """The CSR once it is issued or refused. None if it has been deleted."""
         if not request.is_created:
             with tolerating(409):
                 await self._api.create(SIGNING_REQUESTS.path(), self._manifest(request))
@@ -86,24 +86,30 @@ class Requester:
         return None
 
     async def _pause(self, request: _Outstanding) -> None:
-        order = self._order
-        await trio.sleep(poll_gap(request.age, order.poll_seconds, order.timeout_seconds))
+        spec = self._spec
+        await trio.sleep(poll_gap(request.age, spec.poll_seconds, spec.timeout_seconds))
 
     def _manifest(self, request: _Outstanding) -> Json:
-        order = self._order
-        labels = {MANAGED_BY: "signet-agent"} | order.labels
-        return {
-            "metadata": {"name": request.name, "labels": labels},
-            "spec": {
-                "request": base64.b64encode(request_for(order.identity, request.key)).decode(),
-                "signerName": order.signer_name,
-                "usages": USAGES,
-                "expirationSeconds": int(order.lifetime.total_seconds()),
-            },
+        metadata = {
+            "name": request.name,
+            "labels": {MANAGED_BY: "signet-agent"} | self._spec.labels,
         }
+        return csr_manifest(metadata, self._spec, request.key)
 
 
-def _credential(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Svid:
+def csr_manifest(metadata: Json, spec: CsrSpec, key: Ed25519PrivateKey) -> Json:
+    return {
+        "metadata": metadata,
+        "spec": {
+            "request": base64.b64encode(request_for(spec.identity, key)).decode(),
+            "signerName": spec.signer_name,
+            "usages": USAGES,
+            "expirationSeconds": int(spec.lifetime.total_seconds()),
+        },
+    }
+
+
+def _svid(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Svid:
     if csr is None:
         raise GoneError("it was deleted before it had an answer")
     if verdict := csr.why_refused():

@@ -1,5 +1,6 @@
-"""The agent as a whole: renewal, repair, the bundle and reloads. None waits for another."""
+"""The agent's tasks: renewing, restoring files, reloading the proxy, and polling."""
 
+import math
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -21,15 +22,16 @@ from signet.runtime import clock as wall
 from signet.runtime import log
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, reconcile_forever, retry_forever, retry_within
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
 
-# How often the bundle's file, the identity directory and the wall clock are looked at.
+# How often the bundle's file, the identity directory and the wall clock are read.
 LOOK_SECONDS = 3
 # The old files stay this long, for a reader that has just followed the old link.
 LINGER_SECONDS = 1
+# The first wait before a new CSR, after one that was refused or got an unusable answer.
 NEW_REQUEST_SECONDS = 1
 
 
@@ -50,27 +52,20 @@ class Agent:
         self.rotator.trust.bundle.follow(self._on_new_bundle)
 
     async def run_once(self) -> None:
-        """Return with a valid credential in place, or fail. Passing faults are waited out."""
+        """Return with a valid SVID in place, or fail. Transient faults are retried."""
         async with self._resumed():
-            rotator, backoff, error_log = (
-                self.rotator,
-                Backoff(),
-                ThrottledErrorLog("renewal failed"),
-            )
             is_first = not (self._settings.output_dir / CERTIFICATE).exists()
-            give_up = trio.current_time() + self._settings.timeout_seconds
-            while rotator.seconds_until_due() <= 0:
-                try:
-                    await rotator.renew()
-                except ApiError as error:
-                    delay = backoff.next(error.retry_after)
-                    if not error.is_transient or trio.current_time() + delay > give_up:
-                        raise
-                    error_log.report(error)
-                    await trio.sleep(delay)
+            if self.rotator.seconds_until_due() <= 0:
+                await retry_within(
+                    self._settings.timeout_seconds,
+                    self.rotator.renew,
+                    lambda error: isinstance(error, ApiError) and error.is_transient,
+                    Backoff(),
+                    self.renewal_errors,
+                )
             self._output.sweep()
-            if is_first:  # No proxy can have loaded anything older, so the sidecar owes nothing.
-                self._output.note_reloaded(rotator.digest())
+            if is_first:  # No proxy can have loaded older files, so the sidecar need not reload it.
+                self._output.note_reloaded(self.rotator.digest())
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         settings = self._settings
@@ -83,21 +78,21 @@ class Agent:
 
                 await nursery.start(serve_metrics, settings.metrics_address, self.metrics)
             self._want_reload()
-            nursery.start_soon(self._renew)
-            nursery.start_soon(self._restore)
+            nursery.start_soon(self._keep_renewed)
+            nursery.start_soon(self._keep_restored)
             nursery.start_soon(self._reloader.run)
-            nursery.start_soon(self._look)
+            nursery.start_soon(self._poll)
             task_status.started()
 
     def problems(self) -> list[str]:
         self._check_output()
-        return [problem] if (problem := self.rotator.problem()) else []
+        return [reason] if (reason := self.rotator.not_ready_reason()) else []
 
     def metrics(self) -> "Iterable[Metric]":
         from signet.http.metrics import api_errors, counters, gauge
 
-        credential = self.rotator.credential
-        expiry = credential.leaf.not_valid_after_utc.timestamp() if credential else 0
+        svid = self.rotator.svid
+        expiry = svid.leaf.not_valid_after_utc.timestamp() if svid else 0
         overdue = self.rotator.seconds_overdue()
         owed = self._reloader.seconds_owed
         yield gauge("leaf_expiry_timestamp_seconds", "When the leaf expires (0: none)", expiry)
@@ -113,40 +108,39 @@ class Agent:
                 self.rotator.resume()
                 yield
 
-    async def _renew(self) -> None:
-        retries: _Retries | None = None
-        error_log = self.renewal_errors
+    async def _keep_renewed(self) -> None:
+        # Two wakeups: `_due` fires at each poll while a renewal is overdue, and must not cut a
+        # backoff short. A new bundle should, since it may be what the last attempt lacked.
+        backoff = _RenewalBackoff()
         while True:
             while (seconds := self.rotator.seconds_until_due()) > 0:
                 await self._due.wait(seconds)
-            try:
-                await self.rotator.renew()
-            except SignetError as error:
-                self._renewals["failure"] += 1
-                error_log.report(error)
-                retries = retries or _Retries()
-                await self._bundle_changed.wait(retries.delay_after(error))
-                continue
-            self._renewals["success"] += 1
-            self._want_reload()
-            retries = None
-            error_log.clear()
+            await retry_forever(self._renew, self.renewal_errors, backoff, self._bundle_changed)
             await self._api.close_idle()  # The next call is hours away.
             await self._sweep()
 
-    async def _restore(self) -> None:
-        error_log = ThrottledErrorLog("restore failed")
-        while True:
-            await self._output_changed.wait()  # After a failure, the next look rings again.
+    async def _renew(self) -> None:
+        if self.rotator.seconds_until_due() <= 0:  # The clock may have been set meanwhile.
             try:
-                if (cause := self._output.problem) and await self.rotator.restore():
-                    log.warning("files restored", cause=cause)
-                    self._reloader.invalidate()  # The proxy may have loaded what was there.
-                    self._want_reload()
-                    await self._sweep()
-                error_log.clear()
-            except SignetError as error:
-                error_log.report(error)
+                await self.rotator.renew()
+            except SignetError:
+                self._renewals["failure"] += 1
+                raise
+            self._renewals["success"] += 1
+            self._want_reload()
+
+    async def _keep_restored(self) -> None:
+        errors = ThrottledErrorLog("restore failed")
+        until_next_poll = Backoff(math.inf, math.inf)  # Each poll wakes us while damage remains.
+        await reconcile_forever(self._restore, errors, self._output_changed, until_next_poll)
+
+    async def _restore(self) -> float:
+        if (cause := self._output.problem) and await self.rotator.restore():
+            log.warning("files restored", cause=cause)
+            self._reloader.invalidate()  # The proxy may have loaded the damaged files.
+            self._want_reload()
+            await self._sweep()
+        return math.inf
 
     async def _sweep(self) -> None:
         await trio.sleep(LINGER_SECONDS)
@@ -157,10 +151,10 @@ class Agent:
         if self._output.problem:
             self._output_changed.wake()
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await trio.sleep(LOOK_SECONDS)
-            self.rotator.trust.look()
+            self.rotator.trust.refresh()
             self._check_output()
             if self.rotator.seconds_until_due() <= LOOK_SECONDS:
                 self._due.wake()
@@ -172,25 +166,31 @@ class Agent:
         self._bundle_changed.wake()
 
     def _want_reload(self) -> None:
-        if not self.rotator.problem():  # The proxy would refuse a leaf that does not chain.
+        if (
+            not self.rotator.not_ready_reason()
+        ):  # The proxy would refuse a leaf that does not chain.
             self._reloader.want(self.rotator.digest())
 
 
-class _Retries:
-    """An attempt that makes a new CSR waits longer than one that takes up the same."""
+class _RenewalBackoff:
+    """The wait after a failed renewal: short for a transient fault, longer for a refusal."""
 
     def __init__(self) -> None:
-        self._outage = Backoff()
+        self.reset()
+
+    def reset(self) -> None:
+        self._transient = Backoff()
         self._wrong_root = Backoff(NEW_REQUEST_SECONDS, cap=8)
-        self._began = trio.current_time()
         self._refused = Backoff(NEW_REQUEST_SECONDS, cap=60)
+        self._failing_since = math.inf
 
     def delay_after(self, error: SignetError) -> float:
-        if isinstance(error, ApiError):
-            return self._outage.next(error.retry_after)
-        if isinstance(error, PendingError | GoneError) or isinstance(error.__cause__, OSError):
-            return self._outage.next()
+        now = trio.current_time()
+        self._failing_since = min(self._failing_since, now)
+        is_disk_fault = isinstance(error.__cause__, OSError)
+        if is_disk_fault or isinstance(error, ApiError | PendingError | GoneError):
+            return self._transient.next()
         # After a change of root, the issuer or the bundle catches up within minutes.
-        if isinstance(error, UntrustedError) and trio.current_time() - self._began < 600:
+        if isinstance(error, UntrustedError) and now - self._failing_since < 600:
             return self._wrong_root.next()
         return self._refused.next()

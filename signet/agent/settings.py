@@ -1,17 +1,20 @@
-"""What an agent is told."""
+"""The agent's settings, and the choice between running as in a pod and as a host."""
 
+import os
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
 import attrs
 
+from signet.errors import SettingError
 from signet.pki.names import SpiffeId
 from signet.runtime.address import Address
 
 
 @attrs.frozen(kw_only=True)
 class CsrSpec:
-    """What to ask for, and how long to wait for it."""
+    """What a CSR asks for, and how long to wait for its answer."""
 
     identity: SpiffeId
     signer_name: str
@@ -23,12 +26,39 @@ class CsrSpec:
 
 @attrs.frozen(kw_only=True)
 class Settings(CsrSpec):
-    """An order, and what the agent does with each credential."""
+    """The CSR to make, when to renew, where to write the SVID, and whom to tell."""
 
-    lead: timedelta  # How long before notAfter to renew.
+    renew_before: timedelta  # How long before notAfter to renew.
     bundle_file: Path
     output_dir: Path
     reload_address: Address | None = None
     reload_token_file: Path | None = None
     health_address: Address | None = None
     metrics_address: Address | None = None
+
+
+def check_reload_address(address: Address | None) -> None:
+    if address and not address.ip.is_loopback:
+        raise SettingError(
+            f"--reload-address {address} is not on loopback, and the reload is plain HTTP;"
+            " use 127.0.0.1, [::1] or none"
+        )
+
+
+def is_host_mode(
+    enrollment: str | None, *, once: bool, has_identity: bool, is_claimed: Callable[[], bool]
+) -> bool:
+    """Whether the identity comes from enrolment, and not from flags. docs/hosts.md has the table.
+
+    No identity flags means host mode. `has_identity` is true with any of the three, so that giving
+    some but not all is an error, and never opens a port.
+    """
+    if enrollment in ("code", "open"):
+        if once:
+            raise SettingError(f"--once cannot wait for a claim; drop --enrollment {enrollment}")
+        return True
+    if once or os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return False
+    if enrollment == "off" and has_identity:
+        return is_claimed()
+    return not has_identity

@@ -1,5 +1,6 @@
-"""The trust bundle's file, of which the last good version stays in force."""
+"""The trust bundle's file. If an update is unusable, the last good version stays in force."""
 
+from functools import partial
 from pathlib import Path
 
 from signet.errors import SignetError, about
@@ -19,14 +20,15 @@ class TrustFile:
         self._path = path
         self._clock = clock
         self._error_log = ThrottledErrorLog("bundle update refused")
-        self._text = files.read(path)
-        self.bundle = Observable(self._parse(self._text))
+        self._file = files.ChangeDetector(partial(files.read, path))
+        with self._file.changed() as text:
+            self.bundle = Observable(self._parse(text or b""))
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         try:
-            if (text := files.read(self._path)) != self._text:
-                self.bundle.set(self._parse(text))
-                self._text = text
+            with self._file.changed() as text:
+                if text is not None:
+                    self.bundle.set(self._parse(text))
             self._error_log.clear()
         except SignetError as error:
             self._error_log.report(error)

@@ -1,6 +1,5 @@
 """`signet agent`."""
 
-import os
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -8,12 +7,11 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from signet.agent.schedule import lead_time
+from signet.agent.schedule import renew_before_for
 from signet.agent.service import Agent
-from signet.agent.settings import Settings
+from signet.agent.settings import Settings, check_reload_address, is_host_mode
 from signet.cli import _host, _settings
 from signet.cli._settings import ADDRESS, MAX_SECONDS, OPTIONAL_ADDRESS, PATH, example, setting
-from signet.errors import SettingError
 from signet.kube import cluster
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.pki.names import Account, SpiffeId
@@ -62,7 +60,7 @@ _IDENTITY = ("trust_domain", "namespace", "service_account")
 @setting(
     "--expiration-seconds",
     "SIGNET_AGENT_EXPIRATION_SECONDS",
-    "The interval to request.",
+    "The lifetime to request.",
     type=click.IntRange(MIN_LIFETIME_SECONDS, MAX_SECONDS),
     default=86400,
 )
@@ -71,7 +69,7 @@ _IDENTITY = ("trust_domain", "namespace", "service_account")
     "SIGNET_AGENT_RENEW_BEFORE_SECONDS",
     "How long before expiry to renew.",
     type=_POSITIVE,
-    show_default="43200; for another interval, half of its usable life",
+    show_default="43200; for another lifetime, half of its usable life",
 )
 @setting(
     "--request-timeout-seconds",
@@ -157,12 +155,8 @@ def command(
     It needs a trust domain, a namespace and a service account. Given none of them, on a machine
     outside the cluster, it waits for `signet enroll`.
     """
-    if reload_address and not reload_address.ip.is_loopback:
-        raise SettingError(
-            f"--reload-address {reload_address} is not on loopback, and the reload is plain HTTP;"
-            " use 127.0.0.1, [::1] or none"
-        )
-    lead = timedelta(seconds=renew_before_seconds) if renew_before_seconds else None
+    check_reload_address(reload_address)
+    renew_before = timedelta(seconds=renew_before_seconds) if renew_before_seconds else None
     local = partial(
         Settings,
         output_dir=output_dir,
@@ -174,7 +168,8 @@ def command(
         metrics_address=metrics_address,
     )
     given = _given(*_IDENTITY, "signer_name", "expiration_seconds")
-    if _is_host(enrollment, state_dir, once=once, has_identity=bool(_given(*_IDENTITY))):
+    has_identity, is_claimed = bool(_given(*_IDENTITY)), partial(_is_claimed, state_dir)
+    if is_host_mode(enrollment, once=once, has_identity=has_identity, is_claimed=is_claimed):
         from signet.host.daemon.service import Host  # A pod's agent never loads these.
         from signet.host.daemon.settings import HostSettings
         from signet.host.daemon.state import StateDirectory
@@ -187,7 +182,7 @@ def command(
             health_address=health_address,
             pinned=given,
             defaults={"signer_name": signer_name, "expiration_seconds": expiration_seconds},
-            lead=lead,
+            renew_before=renew_before,
             local=local,
         )
         lifecycle.run_until_stopped(Host(host_settings).run)
@@ -201,7 +196,7 @@ def command(
         identity=SpiffeId(trust_domain, Account(namespace, service_account)),
         signer_name=signer_name,
         lifetime=lifetime,
-        lead=lead_time(lifetime, lead),
+        renew_before=renew_before_for(lifetime, renew_before),
         bundle_file=ca_bundle,
     )
     agent = Agent(settings, cluster.find(kubeconfig))
@@ -218,16 +213,7 @@ def _given(*names: str) -> dict[str, object]:
     return {n: context.params[n] for n in names if context.get_parameter_source(n) in sources}
 
 
-def _is_host(enrollment: str | None, state_dir: Path, *, once: bool, has_identity: bool) -> bool:
-    """Whether a claim says who we are. Saying nothing is a choice; saying half is a mistake."""
-    if enrollment in ("code", "open"):
-        if once:
-            raise SettingError(f"--once cannot wait for a claim; drop --enrollment {enrollment}")
-        return True
-    if once or os.environ.get("KUBERNETES_SERVICE_HOST"):
-        return False
-    if enrollment == "off" and has_identity:
-        from signet.host.daemon.state import StateDirectory
+def _is_claimed(state_dir: Path) -> bool:
+    from signet.host.daemon.state import StateDirectory
 
-        return StateDirectory(state_dir).is_claimed()
-    return not has_identity
+    return StateDirectory(state_dir).is_claimed()

@@ -12,14 +12,12 @@ from signet.cli._report import report
 from signet.cli._settings import PATH, Parsed, example, setting
 from signet.errors import SettingError
 from signet.host.code import PairingCode
-from signet.host.operator.client import Endpoint, HostClient
-from signet.host.operator.enrollment import Enrolled, Enrollment
-from signet.host.protocol import operator_authorities
+from signet.host.operator.client import Endpoint
+from signet.host.operator.enrollment import Enrolled, Enrollment, current_operator_ca
 from signet.host.spec import HostSpec
 from signet.kube.client import Api
 from signet.kube.cluster import Selection
-from signet.pki import pem
-from signet.pki.authority import dates, is_in_date, serial
+from signet.pki.authority import serial
 from signet.runtime import clock, files
 
 
@@ -52,7 +50,7 @@ from signet.runtime import clock, files
 @setting(
     "--operator-ca",
     None,
-    "Lets holders of this CA's client certificates see and reset the host from afar.",
+    "Lets holders of this CA's client certificates see and reset the host remotely.",
     type=PATH,
 )
 @setting(
@@ -84,30 +82,22 @@ def command(
     """
     if bool(code) == insecure:
         raise SettingError("give --code, or else --insecure for a host with --enrollment open")
-    assignment = HostSpec.read(config)
-    operators = files.parse(operator_ca, _current_authorities) if operator_ca else None
+    spec = HostSpec.read(config)
+    operators = files.parse(operator_ca, current_operator_ca) if operator_ca else None
 
     async def enroll(api: Api) -> Enrolled:
         return await Enrollment(
             api=api,
-            host=HostClient(address, [code.fingerprint] if code else None),
+            address=address,
             code=code,
-            assignment=assignment,
+            spec=spec,
             issuer_namespace=_settings.home_namespace(state_namespace),
             operator_ca=operators,
-            patience=timeout_seconds,
+            timeout_seconds=timeout_seconds,
             confirm=partial(_confirm, yes=yes),
         ).run()
 
-    _report(in_cluster(kubeconfig, enroll), assignment, as_json)
-
-
-def _current_authorities(text: bytes) -> str:
-    authorities, now = operator_authorities(text), clock.now()
-    found = pem.certificates(authorities.encode())
-    if not any(is_in_date(authority, now) for authority in found):
-        raise SettingError(f"the CA is {dates(found[0], now)}; give a current one")
-    return authorities
+    _report(in_cluster(kubeconfig, enroll), spec, as_json)
 
 
 def _confirm(warning: str, *, yes: bool) -> None:
@@ -115,9 +105,9 @@ def _confirm(warning: str, *, yes: bool) -> None:
     _settings.confirm("Go on?", yes=yes)
 
 
-def _report(done: Enrolled, assignment: HostSpec, as_json: bool) -> None:
+def _report(done: Enrolled, spec: HostSpec, as_json: bool) -> None:
     facts = attrs.asdict(done.token) | {
-        "identity": str(assignment.identity),
+        "identity": str(spec.identity),
         "serial": serial(done.leaf),
         "expires": clock.timestamp(done.leaf.not_valid_after_utc),
         "replaced": [token.id for token in done.replaced],

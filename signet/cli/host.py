@@ -1,7 +1,5 @@
 """`signet host`."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,20 +12,18 @@ from signet.cli import _host, _settings
 from signet.cli._cluster import in_cluster
 from signet.cli._report import report, table
 from signet.cli._settings import PATH, Parsed, example, group, setting
-from signet.errors import SettingError, SignetError
+from signet.errors import SettingError
 from signet.host.code import parse_fingerprint
-from signet.host.daemon import reset, status
+from signet.host.control import LocalHost, RemoteHost
 from signet.host.daemon.state import StateDirectory
 from signet.host.operator import account, tokens
-from signet.host.operator.access import missing_access
-from signet.host.operator.client import Endpoint, HostClient
-from signet.host.operator.tokens import HostToken
-from signet.host.protocol import RESET, STATUS, Status, enrollment_id
+from signet.host.operator.access import hosts_with_problems
+from signet.host.operator.client import Endpoint
+from signet.host.protocol import enrollment_id
 from signet.host.spec import host_name
-from signet.kube.client import Api, ApiError
 from signet.kube.cluster import Selection
 from signet.pki.names import Account
-from signet.runtime import files, lifecycle
+from signet.runtime import lifecycle
 
 _which_host = group(
     _host.state_dir,
@@ -59,7 +55,7 @@ _which_host = group(
     ),
     _settings.kubeconfig,
 )
-_AFAR = "--address 192.0.2.7 --operator-certificate me.crt --operator-key me.key"
+_REMOTE = "--address 192.0.2.7 --operator-certificate me.crt --operator-key me.key"
 
 
 @click.group("host", epilog=example("signet host list"))
@@ -67,48 +63,33 @@ def command() -> None:
     """See, repair, reset and revoke machines outside the cluster."""
 
 
-@command.command("status", epilog=example("sudo signet host status", f"signet host status {_AFAR}"))
+@command.command(
+    "status", epilog=example("sudo signet host status", f"signet host status {_REMOTE}")
+)
 @_which_host
 @_settings.as_json
-def show_status(state_dir: Path, output_dir: Path, as_json: bool, **afar: Any) -> None:
+def show_status(as_json: bool, **which: Any) -> None:
     """Show who claimed a host, or how to enrol it."""
-    if host := _remote(**afar):
-        found = _status_of(host)
-    else:
-        found = status.of_host(StateDirectory(state_dir), output_dir)
+    found = lifecycle.run(_chosen_host(**which).status)
     facts = {key: value for key, value in attrs.asdict(found).items() if value is not None}
     rows = [(key.removeprefix("is_").replace("_", " "), value) for key, value in facts.items()]
     report(facts, table(rows), as_json)
 
 
-@command.command("reset", epilog=example("sudo signet host reset", f"signet host reset {_AFAR}"))
+@command.command("reset", epilog=example("sudo signet host reset", f"signet host reset {_REMOTE}"))
 @_which_host
 @_settings.yes
 @_settings.as_json
-def reset_host(state_dir: Path, output_dir: Path, yes: bool, as_json: bool, **afar: Any) -> None:
+def reset_host(yes: bool, as_json: bool, **which: Any) -> None:
     """Wipe a host's claim and credential, to enrol it afresh."""
-    name, old_id = None, None
-    if host := _remote(**afar):
-        found = _status_of(host)
-        # These go into a command that the operator will paste.
-        name, old_id = host_name(found.name or ""), enrollment_id(found.id or "")
-        wipe: Callable[[], object] = partial(lifecycle.run, partial(host.call, "POST", RESET))
-    else:
-        state, recorded = StateDirectory(state_dir), None
-        state.is_held()  # Fails before the question, if this is the wrong directory or user.
-        with suppress(SignetError):  # A reset is the remedy for a damaged claim too.
-            if claimed := state.claimed():
-                name, old_id = claimed.claim.assignment.name, claimed.claim.id
-                recorded = Path(claimed.output_dir)
-        wipe = partial(reset.from_outside, state, output_dir, recorded)
-    _settings.confirm(f"Wipe the claim and the credential of {name or 'this host'}?", yes=yes)
-    wipe()
+    plan = lifecycle.run(_chosen_host(**which).plan_reset)
+    _settings.confirm(f"Wipe the claim and the credential of {plan.name or 'this host'}?", yes=yes)
+    lifecycle.run(plan.run)
 
-    revoke = tokens.revoke_command(name, old_id) if name and old_id else None
     text = "Reset. Once its agent is enrollable, `signet host status` there shows a new code."
-    if revoke:
-        text += f"\nThe old token works until you run:\n  {revoke}"
-    report({"name": name, "id": old_id, "revoke_command": revoke}, text, as_json)
+    if plan.revoke_command:
+        text += f"\nThe old token works until you run:\n  {plan.revoke_command}"
+    report({"name": plan.name, "id": plan.id, "revoke_command": plan.revoke_command}, text, as_json)
 
 
 @command.command("list", epilog=example("signet host list --json"))
@@ -116,9 +97,9 @@ def reset_host(state_dir: Path, output_dir: Path, yes: bool, as_json: bool, **af
 @_settings.kubeconfig
 @_settings.as_json
 def list_hosts(state_namespace: str | None, kubeconfig: Selection, as_json: bool) -> None:
-    """Show the hosts that have a token, and any rights that they lack."""
+    """Show the hosts that have a token, and any permissions that they lack."""
     issuer_namespace = _settings.home_namespace(state_namespace)
-    hosts = in_cluster(kubeconfig, partial(_hosts_with_problems, issuer_namespace))
+    hosts = in_cluster(kubeconfig, lambda api: hosts_with_problems(api, issuer_namespace))
     head = ("NAME", "ACCOUNT", "ENROLLED", "OPENLY", "FINGERPRINT", "ID", "PROBLEM")
     rows = [
         (
@@ -136,20 +117,6 @@ def list_hosts(state_namespace: str | None, kubeconfig: Selection, as_json: bool
     report([attrs.asdict(host) | {"problem": problem} for host, problem in hosts], text, as_json)
 
 
-async def _hosts_with_problems(
-    issuer_namespace: str, api: Api
-) -> list[tuple[HostToken, str | None]]:
-    hosts = await tokens.enrolled(api)
-    try:
-        found = await missing_access(api, hosts, issuer_namespace)
-    except ApiError as error:
-        return [(host, f"not checked: {error}") for host in hosts]
-    problems: dict[Account | None, str] = {
-        name: f"{missing.consequence}; run `{missing.remedy}`" for name, missing in found.items()
-    }
-    return [(host, problems.get(host.account)) for host in hosts]
-
-
 def _account(text: str) -> Account:
     if text.count(":") != 1:
         raise SettingError("write it as namespace:name, as `signet host list` shows it")
@@ -160,8 +127,8 @@ def _account(text: str) -> Account:
 @click.argument("name", metavar="ACCOUNT", type=Parsed("namespace:name", _account))
 @_settings.kubeconfig
 @_settings.as_json
-def grant_rights(name: Account, kubeconfig: Selection, as_json: bool) -> None:
-    """Give a service account whichever of a host's rights it lacks."""
+def grant_permissions(name: Account, kubeconfig: Selection, as_json: bool) -> None:
+    """Give a service account whichever of a host's permissions it lacks."""
     roles = in_cluster(kubeconfig, lambda api: account.grant_missing(api, name))
     lines = [f"Bound ClusterRole {role} to {name}." for role in roles]
     text = "\n".join(lines) or f"{name} has the rights that a host needs."
@@ -181,13 +148,7 @@ def grant_rights(name: Account, kubeconfig: Selection, as_json: bool) -> None:
 @_settings.as_json
 def revoke_host(name: str, kubeconfig: Selection, yes: bool, as_json: bool, **only: str) -> None:
     """Revoke one host's token for good. Its certificate lasts until it expires."""
-    hosts = in_cluster(kubeconfig, tokens.enrolled)
-    found = [host for host in hosts if host.name == name and only["id"] in (None, host.id)]
-    if not found:
-        raise SignetError(f"{name} has no such token; see `signet host list`")
-    if len(found) > 1:
-        raise SignetError(f"{name} has {len(found)} tokens; give an --id from `signet host list`")
-    [token] = found
+    token = in_cluster(kubeconfig, lambda api: tokens.only_token(api, name, only["id"]))
     secret = f"Secret {token.namespace}/{token.secret}"
     _settings.confirm(f"Revoke the token in {secret}, so that {name} can renew no more?", yes=yes)
     in_cluster(kubeconfig, token.revoke)
@@ -198,29 +159,23 @@ def revoke_host(name: str, kubeconfig: Selection, yes: bool, as_json: bool, **on
     report(attrs.asdict(token), done, as_json)
 
 
-def _remote(
+def _chosen_host(
+    state_dir: Path,
+    output_dir: Path,
     address: Endpoint | None,
     operator_certificate: Path | None,
     operator_key: Path | None,
     fingerprint: str | None,
     kubeconfig: Selection,
-) -> HostClient | None:
-    if not address:
-        # Or a forgotten --address would reset this machine. A variable shows no such intent.
-        source_of = click.get_current_context().get_parameter_source
-        for name in ("fingerprint", "operator_certificate", "operator_key"):
-            if source_of(name) == ParameterSource.COMMANDLINE:
-                flag = name.replace("_", "-")
-                raise SettingError(f"--{flag} is for another machine; give its --address")
-        return None
-    if not operator_certificate:
-        raise SettingError("--address needs --operator-certificate, from the host's operator CA")
-    identity = b"\n".join(files.read(p) for p in (operator_key, operator_certificate) if p)
-    if fingerprint:
-        return HostClient(address, [fingerprint], identity)
-    hosts = in_cluster(kubeconfig, tokens.enrolled)
-    return HostClient(address, [host.fingerprint for host in hosts], identity)
-
-
-def _status_of(host: HostClient) -> Status:
-    return lifecycle.run(partial(host.ask, "GET", STATUS, None, Status))
+) -> LocalHost | RemoteHost:
+    if address:
+        enrolled = partial(in_cluster, kubeconfig, tokens.enrolled)
+        return RemoteHost.at(address, operator_certificate, operator_key, fingerprint, enrolled)
+    # With these flags, --address was forgotten, and we would reset the wrong machine. Their
+    # variables may be set for good, so those do not count.
+    source_of = click.get_current_context().get_parameter_source
+    for name in ("fingerprint", "operator_certificate", "operator_key"):
+        if source_of(name) == ParameterSource.COMMANDLINE:
+            flag = name.replace("_", "-")
+            raise SettingError(f"--{flag} is for another machine; give its --address")
+    return LocalHost(StateDirectory(state_dir), output_dir)

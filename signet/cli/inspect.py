@@ -10,7 +10,7 @@ from signet.cli._report import report
 from signet.cli._settings import PATH, example, setting
 from signet.doctor import inspection
 from signet.doctor.finding import span
-from signet.errors import SignetError, printable
+from signet.errors import SignetError
 from signet.runtime import clock
 
 
@@ -29,10 +29,7 @@ def command(path: Path, ca_bundle: Path | None, as_json: bool) -> None:
 
     The directory may be a CA's or a workload's.
     """
-    try:
-        items = inspection.inspect(path, ca_bundle, clock.now())
-    except SignetError as error:
-        items = [inspection.Item("unreadable", problems=[printable(str(error))])]
+    items = inspection.inspect(path, ca_bundle, clock.now())
     problems = [problem for item in items for problem in item.problems]
     facts = [{"kind": item.kind, **item.facts, "problems": item.problems} for item in items]
     report({"ok": not problems, "items": facts}, "\n\n".join(map(_shown, items)), as_json)

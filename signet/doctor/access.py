@@ -1,30 +1,32 @@
-"""Who holds which rights: the issuer, the allowed accounts, and whoever can ask for any pod."""
+"""Checks RBAC: the issuer's, the allowed accounts', and who can create pod requests."""
 
 import shlex
-from collections.abc import Iterable
 
 from signet.agent.requester import AGENT_PERMISSIONS
 from signet.doctor.finding import Finding, ok, problem, warning
 from signet.doctor.installation import APPLY, Installation
 from signet.errors import some
 from signet.issuer.permissions import RequiredPermissions
+from signet.kube.bindings import Binding, Subject, list_bindings, list_roles
 from signet.kube.listing import list_all
 from signet.kube.pod_request import POD_REQUESTS
 from signet.kube.rbac import is_granted
-from signet.kube.resources import CERTIFICATES, RBAC, SIGNERS, Json, Resource
+from signet.kube.resources import SIGNERS, Resource
 from signet.pki.names import Account
 from signet.runtime.tasks import map_concurrently
 
+_TRUSTED = (Subject("Group", "system:masters"), Subject("Group", "system:nodes"))
 
-async def issuer_rights(site: Installation) -> list[Finding]:
+
+async def issuer_permissions(site: Installation) -> list[Finding]:
     missing = await RequiredPermissions(site.config).missing(site.api, site.account.username)
     findings = []
-    if verbs := [right.verb for right in missing if right.resource == SIGNERS]:
+    if verbs := [each.verb for each in missing if each.resource == SIGNERS]:
         cause = (
             f"the issuer's role lacks {some(verbs)} for its signer name, {site.config.signer_name}"
         )
         findings.append(problem(cause, APPLY))
-    if others := [str(right) for right in missing if right.resource != SIGNERS]:
+    if others := [str(each) for each in missing if each.resource != SIGNERS]:
         findings.append(problem(f"the issuer lacks {some(others)}", APPLY))
     return findings or [
         ok(f"the issuer has the rights that it needs for {site.config.signer_name}")
@@ -42,7 +44,7 @@ async def accounts(site: Installation) -> list[Finding]:
 
     async def can_ask(account: Account) -> bool:
         return all(
-            [await is_granted(site.api, right, account.username) for right in AGENT_PERMISSIONS]
+            [await is_granted(site.api, each, account.username) for each in AGENT_PERMISSIONS]
         )
 
     unable = [name for name, can in (await map_concurrently(can_ask, allowed)).items() if not can]
@@ -53,8 +55,8 @@ async def accounts(site: Installation) -> list[Finding]:
         )
         for account in sorted(site.allowlist.accounts - existing)
     ]
-    # Without the rights, an account can still use pod certificates; and of a whole namespace,
-    # some want no identity.
+    # Lacking these is a problem only for an account that is listed by name, since not all in an
+    # allowed namespace want an identity; and only if it cannot use pod certificates instead.
     named = set() if site.config.pod_certificates else site.allowlist.accounts.intersection(unable)
     findings += [
         problem(
@@ -70,39 +72,26 @@ async def accounts(site: Installation) -> list[Finding]:
 
 
 async def pod_requesters(site: Installation) -> list[Finding]:
-    """The API server checks a pod request against the pod only when a node makes it."""
+    """Who, besides nodes, may create them. Only a node's request is checked against the pod."""
     if not site.config.pod_certificates:
         return []
-    granting = set()
-    for plural in ("clusterroles", "roles"):
-        for role in await list_all(site.api, Resource(plural, RBAC)):
-            if any(map(_creates_pod_requests, role.get("rules") or ())):
-                granting.add((role["metadata"].get("namespace"), role["metadata"]["name"]))
-    findings: list[Finding] = []
-    for plural in ("clusterrolebindings", "rolebindings"):
-        for binding in await list_all(site.api, Resource(plural, RBAC)):
-            namespace, role = binding["metadata"].get("namespace"), binding["roleRef"]
-            if (namespace if role["kind"] == "Role" else None, role["name"]) in granting:
-                findings += _holders(plural, binding)
+    granting = {
+        role
+        for role, rules in (await list_roles(site.api)).items()
+        if any(rule.allows("create", POD_REQUESTS[0]) for rule in rules)
+    }
+    bindings = [binding for binding in await list_bindings(site.api) if binding.role in granting]
+    findings = [finding for binding in bindings if (finding := _untrusted_subjects(binding))]
     return findings or [ok("only nodes and system:masters can create pod certificate requests")]
 
 
-def _creates_pod_requests(rule: Json) -> bool:
-    wanted = {"verbs": "create", "apiGroups": CERTIFICATES, "resources": POD_REQUESTS[0].plural}
-    return all({value, "*"} & set(rule.get(field, ())) for field, value in wanted.items())
-
-
-def _holders(plural: str, binding: Json) -> Iterable[Finding]:
-    metadata = binding["metadata"]
-    names = [
-        " ".join((s["kind"], ":".join(filter(None, (s.get("namespace"), s["name"])))))
-        for s in binding.get("subjects") or ()
-        if (s["kind"], s["name"]) not in (("Group", "system:masters"), ("Group", "system:nodes"))
-    ]
-    scope = ["--namespace", metadata["namespace"]] if "namespace" in metadata else []
-    if names:
-        yield warning(
-            f"{some(names)} can get a pod certificate for any allowed account"
-            + (f" in {scope[1]}" if scope else ""),
-            shlex.join(["kubectl", *scope, "edit", f"{plural}/{metadata['name']}"]),
-        )
+def _untrusted_subjects(binding: Binding) -> Finding | None:
+    names = [f"{each.kind} {each.name}" for each in binding.subjects if each not in _TRUSTED]
+    if not names:
+        return None
+    cause = f"{some(names)} can get a pod certificate for any allowed account"
+    edit = ["edit", f"clusterrolebindings/{binding.name}"]
+    if binding.namespace:
+        cause += f" in {binding.namespace}"
+        edit = ["--namespace", binding.namespace, "edit", f"rolebindings/{binding.name}"]
+    return warning(cause, shlex.join(["kubectl", *edit]))

@@ -45,7 +45,7 @@ async def _replicas(site: Installation) -> list[Finding]:
 _CHECKS: dict[str, Callable[[Installation], Awaitable[list[Finding]]]] = {
     "issuer": _replicas,
     "log": logs.logged_problems,
-    "rights": access.issuer_rights,
+    "rights": access.issuer_permissions,
     "policy": policy.policy,
     "accounts": access.accounts,
     "pod requesters": access.pod_requesters,

@@ -43,8 +43,12 @@ class Item:
 
 
 def inspect(path: Path, bundle_file: Path | None, now: datetime) -> list[Item]:
-    with files.explained("read", path, "check the path and its permissions"):
-        return _inspect(path, bundle_file, now)
+    """What is at the path. If that cannot be read, one item says why."""
+    try:
+        with files.explained("read", path, "check the path and its permissions"):
+            return _inspect(path, bundle_file, now)
+    except SignetError as error:
+        return [Item("unreadable", problems=[printable(str(error))])]
 
 
 def _inspect(path: Path, bundle_file: Path | None, now: datetime) -> list[Item]:

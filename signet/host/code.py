@@ -1,4 +1,4 @@
-"""The pairing code. Its first part proves the host to the operator; its second, the reverse."""
+"""The pairing code. The fingerprint authenticates the host; the secret, the operator."""
 
 import hashlib
 import re
@@ -33,6 +33,8 @@ def parse_fingerprint(text: str) -> str:
 
 @attrs.frozen(repr=False)
 class PairingCode:
+    """What the host's console shows, and the operator gives to `signet enroll`."""
+
     fingerprint: str
     secret: str
 
@@ -43,7 +45,7 @@ class PairingCode:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """No error repeats the text."""
+        """No error quotes the text, since it holds the secret."""
         typed = _characters(text, "a pairing code", FINGERPRINT_LENGTH + SECRET_LENGTH + 1)
         body, check = typed[:-1], typed[-1]
         if check != _check_character(body):
@@ -66,6 +68,6 @@ def _characters(text: str, kind: str, length: int) -> str:
 
 
 def _check_character(body: str) -> str:
-    """Keeps a slip of the finger from looking like an impostor."""
+    """A checksum, so that a typing mistake is reported as one, and not as a wrong host key."""
     # Odd weights have inverses modulo 32, so any one wrong character changes the sum.
     return ALPHABET[sum((2 * place + 1) * ALPHABET.index(c) for place, c in enumerate(body)) % 32]

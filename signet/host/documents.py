@@ -1,4 +1,4 @@
-"""Documents, read strictly into frozen types. No error repeats a value: it may be a token."""
+"""Reads JSON and TOML strictly into frozen types. No error quotes a value: it may be a token."""
 
 import json
 from typing import Any, TypeVar
@@ -14,19 +14,19 @@ _KINDS = {str: "text in quotes", int: "a whole number without quotes", bool: "tr
 
 
 def _exactly(value: object, kind: type) -> object:
-    """Left to itself, cattrs would make text of anything."""
+    """By default cattrs coerces: it would turn any value into a string."""
     if type(value) is not kind:
         raise SettingError(f"must be {_KINDS[kind]}")
     return value
 
 
-_converter = cattrs.Converter(forbid_extra_keys=True)
+CONVERTER = cattrs.Converter(forbid_extra_keys=True)
 for _kind in _KINDS:
-    _converter.register_structure_hook(_kind, _exactly)
+    CONVERTER.register_structure_hook(_kind, _exactly)
 
 
 def plain(value: object) -> Any:
-    return _converter.unstructure(value)
+    return CONVERTER.unstructure(value)
 
 
 def to_json(value: object) -> bytes:
@@ -45,7 +45,7 @@ def json_object(text: bytes) -> dict[str, Any]:
 
 def structure(document: dict[str, Any], kind: type[T]) -> T:
     try:
-        return _converter.structure(document, kind)
+        return CONVERTER.structure(document, kind)
     except cattrs.BaseValidationError as error:
         faults = cattrs.transform_error(error, format_exception=_explain)
         raise SettingError("; ".join(map(_field_first, faults[:3]))) from None
@@ -61,6 +61,6 @@ def _explain(error: BaseException, _kind: object) -> str:
 
 
 def _field_first(fault: str) -> str:
-    """From cattrs's `what is wrong @ $.field`."""
+    """Turns cattrs's `what is wrong @ $.field` into `field what is wrong`."""
     what, _, field = fault.rpartition(" @ $")
     return f"{field.removeprefix('.')} {what}".lstrip()

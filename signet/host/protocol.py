@@ -23,7 +23,7 @@ ROOT_CA_NAME = "kube-root-ca.crt"
 
 @attrs.frozen(repr=False)
 class Envelope:
-    """An unclaimed host looks at the content only once the secret has proved right."""
+    """A request to an unclaimed host, which checks the secret before it parses the content."""
 
     secret: str
     content: dict[str, Any]
@@ -31,11 +31,11 @@ class Envelope:
 
 @attrs.frozen
 class Offer:
-    """The answer to a hello, whose content is an `Assignment`."""
+    """The host's answer to a hello, which carries a `HostSpec`: the settings that it would use."""
 
     signer_name: str
     expiration_seconds: int
-    # Of the keys that this host has had. Since it is unclaimed, it uses no token made for them.
+    # Of the keys that this host has had. It is unclaimed, so any token made for them is unused.
     fingerprints: list[str]
 
 
@@ -46,7 +46,7 @@ def enrollment_id(text: str) -> str:
 
 
 def operator_authorities(text: bytes) -> str:
-    """The CA certificates alone: a key that was saved beside them stays behind."""
+    """The file's CA certificates. Anything else in it, such as a key, is left out."""
     if not (found := list(filter(is_authority, pem.certificates(text)))):
         raise SettingError(
             "holds no CA certificate; give the CA that signs operators' certificates"
@@ -78,7 +78,7 @@ class Claim:
     """All that a host is given. It has no field for a path, a listener or a command."""
 
     id: str = attrs.field(converter=enrollment_id)
-    assignment: HostSpec
+    assignment: HostSpec  # This name is a key in claim.json, and on the wire.
     token: str = attrs.field(converter=_token, repr=False)
     server_ca: str | None = attrs.field(converter=optional(_server_ca))  # None: the system's CAs.
     tls_server_name: str | None = attrs.field(converter=optional(names.object_name))
@@ -99,6 +99,8 @@ class Claim:
 
 @attrs.frozen(kw_only=True)
 class Status:
+    """What `signet host status` shows, on the host or remotely."""
+
     state: str  # claimed, enrollable or unclaimed
     is_running: bool
     enroll_command: str | None = attrs.field(default=None, repr=False)

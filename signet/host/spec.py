@@ -1,4 +1,4 @@
-"""Who a host is to be: the contents of host.toml."""
+"""The contents of host.toml."""
 
 from pathlib import Path
 from typing import Self
@@ -41,6 +41,8 @@ def _https_url(text: str) -> str:
 
 @attrs.frozen(kw_only=True)
 class HostSpec:
+    """The name and identity that an operator gives a host, and where its API server is."""
+
     name: str = attrs.field(converter=host_name)
     trust_domain: str = attrs.field(converter=names.trust_domain)
     namespace: str = attrs.field(converter=names.namespace_name)

@@ -1,4 +1,4 @@
-"""TLS between operator and host. The host is known by its key, so names and dates mean nothing."""
+"""TLS between operator and host. The host's key is pinned, so names and dates go unchecked."""
 
 import ssl
 from datetime import UTC, datetime

@@ -36,7 +36,9 @@ class ClientSocket:
         if not tls:
             return cls(plain)
         with plain:
-            secure = tls.wrap_socket(plain, server_hostname=name, do_handshake_on_connect=False)
+            secure = tls.wrap_socket(
+                plain, server_hostname=name or None, do_handshake_on_connect=False
+            )
         opened = cls(secure)
         with opened.closed_on_failure():
             await opened._retry_when_ready(wait_readable, secure.do_handshake)
@@ -64,6 +66,11 @@ class ClientSocket:
             while len(received) < _MAX_READ_BYTES and (more := self._socket.recv(_RECORD_BYTES)):
                 received += more
         return received
+
+    def peer_certificate(self) -> bytes:
+        """As DER, for a caller that pins the server's key."""
+        assert isinstance(self._socket, ssl.SSLSocket)
+        return self._socket.getpeercert(binary_form=True) or b""
 
     def is_idle(self) -> bool:
         """For a connection with no request under way, where anything to read means it is closed."""

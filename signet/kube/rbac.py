@@ -11,6 +11,8 @@ _OTHERS = Resource("subjectaccessreviews", "authorization.k8s.io")
 
 @attrs.frozen
 class Permission:
+    """One verb on one resource, perhaps only on the object of one name."""
+
     verb: str
     resource: Resource
     name: str = ""
@@ -23,19 +25,19 @@ class Permission:
         return f"{self.verb} on {what}{which}{where}"
 
 
-async def is_granted(api: Api, right: Permission, account: str | None = None) -> bool:
-    """Whether we hold a right; or a service account, given by its username."""
-    names = [right.name]
-    if right.resource == SIGNERS:
-        names.append(f"{right.name.partition('/')[0]}/*")  # Admission honours this form too.
+async def is_granted(api: Api, permission: Permission, account: str | None = None) -> bool:
+    """Whether we have a permission; or, given its username, whether a service account does."""
+    names = [permission.name]
+    if permission.resource == SIGNERS:
+        names.append(f"{permission.name.partition('/')[0]}/*")  # Admission honours this form too.
     subject = {"user": account, "groups": groups_of(account)} if account else {}
     for name in names:
         attributes = {
-            "verb": right.verb,
-            "group": right.resource.group,
-            "resource": right.resource.plural,
-            "subresource": right.subresource,
-            "namespace": right.resource.namespace,
+            "verb": permission.verb,
+            "group": permission.resource.group,
+            "resource": permission.resource.plural,
+            "subresource": permission.subresource,
+            "namespace": permission.resource.namespace,
             "name": name,
         }
         question = {"resourceAttributes": attributes} | subject

@@ -89,6 +89,27 @@ async def retry_forever(
             return result
 
 
+async def retry_within(
+    seconds: float,
+    attempt: Callable[[], Awaitable[T]],
+    is_retryable: Callable[[SignetError], bool],
+    backoff: Backoff,
+    errors: ThrottledErrorLog | None = None,
+) -> T:
+    """For a command, which must end: raises the last error if the next try would be too late."""
+    deadline = trio.current_time() + seconds
+    while True:
+        try:
+            return await attempt()
+        except SignetError as error:
+            delay = backoff.next(error.retry_after)
+            if not is_retryable(error) or trio.current_time() + delay > deadline:
+                raise
+            if errors:
+                errors.report(error)
+            await trio.sleep(delay)
+
+
 async def reconcile_forever(
     reconcile: Callable[[], Awaitable[float]],
     errors: ThrottledErrorLog,

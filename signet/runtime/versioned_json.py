@@ -16,7 +16,7 @@ def load(
     """No number means format 1. `remedy` is for a damaged document, `newer` for a later format."""
     try:
         document = {"format": 1, **json.loads(text)}
-        if document["format"] <= newest:
+        if document.pop("format") <= newest:
             return converter.structure(document, kind)
     except (cattrs.BaseValidationError, ValueError, TypeError, RecursionError):
         raise DamagedError(f"it is damaged; {remedy}") from None

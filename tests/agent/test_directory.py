@@ -52,7 +52,6 @@ def plain(path):
     empty(path)
     for name, content in zip(("tls.key", "tls.crt"), as_files(OLD), strict=True):
         (path / name).write_bytes(content)
-    (path / ".tls.key.0123456789abcdef.tmp").write_bytes(b"half a key")
 
 
 @pytest.mark.parametrize("umask", [0o000, 0o077], indirect=True)

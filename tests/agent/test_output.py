@@ -119,7 +119,7 @@ async def test_of_two_agents_only_the_one_whose_identity_is_there_is_ready(site,
             await log.wait_for("installed", 2)
             assert (bool(first.problems()), second.problems()) == (True, [])
             await log.wait_for("restore failed")
-            assert held(site) == second.rotator.credential
+            assert held(site) == second.rotator.svid
         await until(lambda: not first.problems())
         assert held(site) == before
 
@@ -143,7 +143,7 @@ async def test_a_failing_disk_leaves_the_agent_unready_until_it_mends(site, log,
             assert "No space left" in (await log.wait_for("restore failed"))["error"]
             assert agent.problems()
         await until(lambda: not agent.problems())
-    assert held(site) == agent.rotator.credential
+    assert held(site) == agent.rotator.svid
 
 
 async def test_a_renewal_under_way_is_not_taken_for_damage(site, log, monkeypatch):

@@ -15,25 +15,25 @@ START = NOW - 300 * SECOND
 def settings(draw):
     lifetime = draw(st.integers(600, 2**31 - 1))
     given = draw(st.none() | st.integers(1, lifetime - 301).map(SECOND.__mul__))
-    return START + lifetime * SECOND, schedule.lead_time(lifetime * SECOND, given)
+    return START + lifetime * SECOND, schedule.renew_before_for(lifetime * SECOND, given)
 
 
-@pytest.mark.parametrize(("lifetime", "lead"), [(86400, 43200), (3600, 1650), (600, 150)])
-def test_the_default_lead(lifetime, lead):
-    assert schedule.lead_time(lifetime * SECOND, None) == lead * SECOND
+@pytest.mark.parametrize(("lifetime", "renew_before"), [(86400, 43200), (3600, 1650), (600, 150)])
+def test_the_default_lead(lifetime, renew_before):
+    assert schedule.renew_before_for(lifetime * SECOND, None) == renew_before * SECOND
 
 
-@pytest.mark.parametrize("lead", [300, 43200])
-def test_a_lead_that_leaves_no_time_is_refused(lead):
+@pytest.mark.parametrize("renew_before", [300, 43200])
+def test_a_lead_that_leaves_no_time_is_refused(renew_before):
     with pytest.raises(SettingError, match="below 300"):
-        schedule.lead_time(600 * SECOND, lead * SECOND)
+        schedule.renew_before_for(600 * SECOND, renew_before * SECOND)
 
 
 @given(settings(), st.floats(0, 1))
 def test_renewal_is_never_late_and_at_most_a_tenth_early(setting, jitter):
-    end, lead = setting
-    wait = schedule.renewal_time(START, end, lead, jitter) - NOW
-    assert (end - lead - NOW) * 0.9 - SECOND / 1000 <= wait <= end - lead - NOW
+    end, renew_before = setting
+    wait = schedule.renewal_time(START, end, renew_before, jitter) - NOW
+    assert (end - renew_before - NOW) * 0.9 - SECOND / 1000 <= wait <= end - renew_before - NOW
 
 
 def test_jitter_spreads_a_crowd():
@@ -43,13 +43,13 @@ def test_jitter_spreads_a_crowd():
 
 @given(settings(), st.integers(-300, 290))
 def test_there_is_a_rest_after_each_renewal_which_ends_before_the_leaf(setting, skew):
-    end, lead = setting
+    end, renew_before = setting
     now = NOW + skew * SECOND
-    assert SECOND <= schedule.rest_after_renewal(START, end, lead, now) < end - now
+    assert SECOND <= schedule.min_gap_after_renewal(START, end, renew_before, now) < end - now
 
 
 def test_a_fast_clock_does_not_cause_a_renewal_every_second():
-    rest = schedule.rest_after_renewal(
+    rest = schedule.min_gap_after_renewal(
         START, START + 600 * SECOND, 150 * SECOND, NOW + 200 * SECOND
     )
     assert rest == 50 * SECOND

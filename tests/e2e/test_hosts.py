@@ -26,13 +26,13 @@ import itertools, os, signal, sys
 from signet.cli import main
 from signet.host.daemon import service
 
-step, steps, announce = int(sys.argv[1]), itertools.count(1), host._announce
+step, steps, announce = int(sys.argv[1]), itertools.count(1), service._announce
 
 def arm(pairing):
     os.fsync = lambda _: next(steps) == step and os.kill(os.getpid(), signal.SIGKILL)
     announce(pairing)
 
-host._announce = arm
+service._announce = arm
 main(sys.argv[2:])
 """
 
@@ -167,11 +167,11 @@ def test_when_the_reply_is_lost_enroll_learns_the_outcome_from_the_request(site)
 
 
 def test_ctrl_c_before_the_claim_leaves_no_token(site):
-    start_publishing_issuer(site).kill()  # So the rehearsal waits.
+    start_publishing_issuer(site).kill()  # So the preflight waits.
     machine = Machine(site)
     machine.start().wait_for("enrollable")
     enroll = site.spawn(machine.enroll_command())
-    enroll.wait_until(lambda: csrs_of(site), "the rehearsal")
+    enroll.wait_until(lambda: csrs_of(site), "the preflight")
     enroll.popen.send_signal(signal.SIGINT)
     assert enroll.popen.wait(10) == 1
     assert machine.secrets() == []

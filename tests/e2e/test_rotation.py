@@ -54,9 +54,13 @@ async def test_no_handshake_fails(site, log, monkeypatch):
         return issuer_of(site, clock=clock, rotation_overlap_seconds=4, **options)
 
     def agent(account, renews_every):
-        lead = 300 * SECOND - renews_every * SECOND
+        renew_before = 300 * SECOND - renews_every * SECOND
         return agent_of(
-            site, account=account, bundle_file=mounted[account], lifetime=600 * SECOND, lead=lead
+            site,
+            account=account,
+            bundle_file=mounted[account],
+            lifetime=600 * SECOND,
+            renew_before=renew_before,
         )
 
     async with issuer(), issuer(), trio.open_nursery() as nursery:

@@ -4,8 +4,7 @@ import pytest
 
 from lab.machine import Machine, start_token_controller
 from lab.processes import wait_until
-from signet.host import bundle
-from signet.host.daemon import service as host_module
+from signet.host.daemon import polling, service
 from tests.host.support import Operator, in_background, make_host, publish, wait_for_credential
 from tests.support import is_answered, make_issuer, status_of, submit
 
@@ -51,9 +50,9 @@ def host(machine, start):
 
 @pytest.fixture
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(host_module, "RESET_POLL_SECONDS", 0.05)
-    monkeypatch.setattr(host_module, "STATUS_SECONDS", 0.01)
-    monkeypatch.setattr(bundle, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(service, "RESET_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(service, "STATUS_SECONDS", 0.01)
+    monkeypatch.setattr(polling, "POLL_SECONDS", 0.05)
 
 
 @pytest.fixture

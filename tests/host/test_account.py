@@ -18,9 +18,9 @@ def bind(site, rule, subject):
     site.plane.create(f"{place}/rolebindings", metadata | binding)
 
 
-async def other_rights(site):
+async def extra_roles(site):
     async with admin_api(site.plane) as api:
-        return await account.other_rights(api, Account(site.namespace, "web"))
+        return await account.extra_roles(api, Account(site.namespace, "web"))
 
 
 @pytest.mark.parametrize(
@@ -36,14 +36,14 @@ async def other_rights(site):
 async def test_a_right_counts_however_it_reaches_the_account(site, subject, counts):
     subject = {key: value.format(site.namespace) for key, value in subject.items()}
     bind(site, MAPS | {"verbs": ["list"]}, subject)
-    assert await other_rights(site) == [f"Role extra in {site.home}"] * counts
+    assert await extra_roles(site) == [f"Role extra in {site.home}"] * counts
 
 
 @pytest.mark.parametrize("group", ["system:authenticated", "system:serviceaccounts"])
 async def test_a_right_of_every_account_counts_too(site, group):
     bind(site, MAPS | {"verbs": ["list"]}, {"kind": "Group", "name": group})
     try:
-        assert await other_rights(site) == [f"Role extra in {site.home}"]
+        assert await extra_roles(site) == [f"Role extra in {site.home}"]
     finally:  # It would reach the accounts of other tests.
         site.plane.admin.delete(f"{RBAC}/namespaces/{site.home}/rolebindings/extra")
 
@@ -60,14 +60,14 @@ async def test_a_right_of_every_account_counts_too(site, group):
 )
 async def test_only_what_a_host_does_not_need_counts(site, rule, counts):
     bind(site, rule, {"kind": "ServiceAccount", "namespace": site.namespace, "name": "web"})
-    assert bool(await other_rights(site)) == counts
+    assert bool(await extra_roles(site)) == counts
 
 
 async def test_a_right_to_a_bare_url_counts(site):
     needed = CSRS | {"verbs": ["get"]}
     rules = [needed, {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
     role = grant(site.plane, site.namespace, "web", rules)
-    assert await other_rights(site) == [f"ClusterRole {role} cluster-wide"]
+    assert await extra_roles(site) == [f"ClusterRole {role} cluster-wide"]
 
 
 async def test_only_missing_rights_are_granted(site):
@@ -77,7 +77,7 @@ async def test_only_missing_rights_are_granted(site):
             await account.prepare(api, Account(site.namespace, "web"))
     assert site.plane.admin.get(f"{RBAC}/clusterroles/{name}").status_code == 404
     assert site.plane.admin.get(f"{RBAC}/clusterroles/{name}:trust").is_success
-    assert await other_rights(site) == []
+    assert await extra_roles(site) == []
 
 
 async def test_someone_elses_role_of_our_name_is_never_bound(site):

@@ -18,7 +18,7 @@ from signet.errors import SignetError
 from signet.host.code import PairingCode
 from signet.host.daemon import handlers
 from signet.host.operator import outcome, preflight
-from signet.host.operator.client import Endpoint, HostClient
+from signet.host.operator.client import Endpoint
 from signet.host.operator.enrollment import Enrollment
 from signet.host.operator.tokens import HostToken
 from signet.host.protocol import ID_LABEL
@@ -38,7 +38,7 @@ from tests.support import admin_api
 
 CSRS = "certificatesigningrequests"
 # As docs/hosts.md lists them.
-OPERATOR_RIGHTS = {
+OPERATOR_PERMISSIONS = {
     "": {
         "namespaces": "get",
         "configmaps": "get",
@@ -59,7 +59,7 @@ OPERATOR_RIGHTS = {
 def operator_without(site, right):
     rules = [
         {"apiGroups": [group], "resources": [resource], "verbs": [verb]}
-        for group, resources in OPERATOR_RIGHTS.items()
+        for group, resources in OPERATOR_PERMISSIONS.items()
         for resource, verbs in resources.items()
         for verb in verbs.split()
         if f"{verb} {resource}" != right
@@ -203,7 +203,7 @@ def token_for(machine, fingerprint, **changes):
 
     async def create():
         async with admin_api(machine.site.plane) as api:
-            await token.create(api, patience=30)
+            await token.create(api, timeout_seconds=30)
 
     trio.run(create)
     return token
@@ -230,11 +230,11 @@ def test_a_hosts_word_deletes_no_token_of_another_name(host, signet):
 
 
 @pytest.mark.parametrize(
-    ("account", "patience", "message", "left"),
+    ("account", "timeout_seconds", "message", "left"),
     [("web", 30, "another claim", 1), ("other", 0.2, "keeps its token", 2)],
 )
 def test_a_label_counts_only_on_a_request_of_the_hosts_account(
-    machine, site, account, patience, message, left
+    machine, site, account, timeout_seconds, message, left
 ):
     ours, rival = (token_for(machine, f"key of {machine.name}") for _ in range(2))
     csr = site.csr(account)
@@ -244,7 +244,7 @@ def test_a_label_counts_only_on_a_request_of_the_hosts_account(
 
     async def learn_outcome():
         async with admin_api(site.plane) as api:
-            await outcome.first_request(api, ours, patience, is_confirmed=False)
+            await outcome.first_request(api, ours, timeout_seconds, is_confirmed=False)
 
     with pytest.raises(SignetError, match=message):
         trio.run(learn_outcome)
@@ -349,12 +349,12 @@ def test_of_two_enrolments_at_once_the_loser_withdraws_its_token(host, signet, s
         async with admin_api(site.plane) as api:
             await Enrollment(
                 api=api,
-                host=HostClient(Endpoint.parse(pairing.address), [code.fingerprint]),
+                address=Endpoint.parse(pairing.address),
                 code=code,
-                assignment=HostSpec(**host.assignment(server=server)),
+                spec=HostSpec(**host.assignment(server=server)),
                 issuer_namespace=site.home,
                 operator_ca=None,
-                patience=30,
+                timeout_seconds=30,
                 confirm=pytest.fail,
             ).run()
 
@@ -371,7 +371,7 @@ async def test_a_secret_that_is_never_filled_in_names_the_controller(machine, pr
     token = HostToken.new(HostSpec(**machine.assignment()), "0" * 16, openly=False)
     async with admin_api(machine.site.plane, proxy.url) as api:
         with pytest.raises(SignetError, match="serviceaccount-token controller"):
-            await token.create(api, patience=0.03)
+            await token.create(api, timeout_seconds=0.03)
 
 
 @pytest.mark.parametrize(

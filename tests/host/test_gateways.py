@@ -64,16 +64,16 @@ def test_without_server_the_advice_is_to_set_it(enroll, host, kind):
 
 
 def test_the_server_may_be_out_of_the_operators_reach(enroll, host, plane, monkeypatch):
-    rehearse = preflight._rehearse_by
+    check_route = preflight._check_route
 
     with FaultProxy(plane) as server:
 
         async def from_outside(*arguments):
             server.intercept = lambda _: b"no route\r\n\r\n"
             try:
-                await rehearse(*arguments)
+                await check_route(*arguments)
             finally:
                 server.intercept = lambda _: FORWARD
 
-        monkeypatch.setattr(preflight, "_rehearse_by", from_outside)
+        monkeypatch.setattr(preflight, "_check_route", from_outside)
         assert enroll("403", server=server.url).status == 0

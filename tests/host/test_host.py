@@ -131,12 +131,12 @@ def test_status_shows_a_refusal_for_as_long_as_it_lasts(
 ):
     signet(*host.enroll_command(f"--operator-ca={operator.ca_file}", server=proxy.url))
     wait_for_credential(host)
-    afar = (f"--address={log.events('listening')[-1]['address']}", *operator.flags, admin)
+    remote = (f"--address={log.events('listening')[-1]['address']}", *operator.flags, admin)
     proxy.intercept = lambda _: reply(code)
     problem = wait_until(lambda: status_of(signet, *host.where).get("problem"), "the refusal")
     assert f"answered {code}" in problem
     assert f"`signet {remedy}`" in problem
-    assert problem == status_of(signet, *afar)["problem"]
+    assert problem == status_of(signet, *remote)["problem"]
     assert problem == log.events("bundle copy failed")[0]["error"]
     proxy.intercept = lambda _: FORWARD
     wait_until(lambda: "problem" not in status_of(signet, *host.where), "the recovery")
@@ -231,11 +231,11 @@ def test_enrollment_off_closes_even_the_operators_port(stopped, start, log):
     assert log.events("listening") == before
 
 
-@pytest.mark.parametrize("from_afar", [False, True])
+@pytest.mark.parametrize("remotely", [False, True])
 def test_reset_wipes_the_host_and_names_its_old_token(
-    claimed, port, operator, signet, admin, from_afar
+    claimed, port, operator, signet, admin, remotely
 ):
-    flags = [f"--address={port}", *operator.flags, admin] if from_afar else claimed.where
+    flags = [f"--address={port}", *operator.flags, admin] if remotely else claimed.where
     printed = signet("host", "reset", "--yes", *flags).out
     wait_until(claimed.state.pairing, "a new code")
     assert list(claimed.output_dir.iterdir()) == []
@@ -264,8 +264,8 @@ def test_a_reset_that_cannot_be_recorded_is_refused(port, operator, signet, admi
 
 
 async def test_a_reset_is_logged_even_for_a_certificate_that_only_openssl_reads(tmp_path, log):
-    door = OperatorHandler(StateDirectory(tmp_path), describe=None, on_reset=None)
-    assert (await door.answer(Request("POST", RESET, b"", b"lax DER"))).status == 200
+    handler = OperatorHandler(StateDirectory(tmp_path), describe=None, on_reset=None)
+    assert (await handler.answer(Request("POST", RESET, b"", b"lax DER"))).status == 200
     [line] = log.events("reset asked for")
     assert line["certificate_sha256"] == hashlib.sha256(b"lax DER").hexdigest()
 
@@ -288,7 +288,7 @@ def test_a_stopped_host_is_reset_only_where_the_operator_says(stopped, signet, t
 def test_a_reset_that_was_cut_short_is_finished_at_the_next_start(
     stopped, start, signet, monkeypatch
 ):
-    monkeypatch.setattr(reset, "PATIENCE_SECONDS", 0.03)
+    monkeypatch.setattr(reset, "TIMEOUT_SECONDS", 0.03)
     with stopped.state.held():  # As by an agent that hangs.
         assert "restart it" in signet("host", "reset", "--yes", *stopped.where).err
     start(stopped)

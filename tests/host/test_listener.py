@@ -92,7 +92,7 @@ async def test_a_busy_api_server_costs_no_claim(host, proxy, monkeypatch):
     [
         ({"pinned": {"namespace": "mine"}}, "own namespace is mine"),
         ({"pinned": {"signer_name": "a.b/c"}}, "own signer_name is a.b/c"),
-        ({"lead": timedelta(days=2)}, "leaves no time between renewals"),
+        ({"renew_before": timedelta(days=2)}, "leaves no time between renewals"),
     ],
 )
 async def test_a_claim_cannot_override_local_settings(machine, start, settings, message):
@@ -116,11 +116,11 @@ async def test_a_credential_that_appears_later_stops_claims_too(host):
 
 
 async def test_of_two_claims_at_once_one_wins(machine):
-    door, answers = handlers.ClaimHandler(host_settings(machine), lambda: None), {}
+    handler, answers = handlers.ClaimHandler(host_settings(machine), lambda: None), {}
 
     async def claim(claim_id):
-        body = documents.to_json(Envelope(door.code.secret, claim_for(machine, id=claim_id)))
-        answers[(await door.answer(server.Request("POST", CLAIM, body))).status] = claim_id
+        body = documents.to_json(Envelope(handler.code.secret, claim_for(machine, id=claim_id)))
+        answers[(await handler.answer(server.Request("POST", CLAIM, body))).status] = claim_id
 
     with machine.state.held():
         async with trio.open_nursery() as nursery:

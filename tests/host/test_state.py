@@ -56,7 +56,7 @@ def test_a_reset_takes_the_key_before_the_claim_and_can_be_repeated(crash_at, tm
         IdentityDirectory(directory / "identity").install(Svid(KEY, certificate))
 
     def wipe(directory):
-        reset.from_outside(StateDirectory(directory), directory / "identity", None)
+        reset.of_stopped_agent(StateDirectory(directory), directory / "identity", None)
 
     for directory in after_each_crash(crash_at, tmp_path, put_in_service, wipe):
         assert StateDirectory(directory).is_claimed() or not any((directory / "identity").iterdir())

@@ -1,1 +1,1 @@
-"""What runs on a host."""
+"""What runs on a host: waiting for a claim, then the agent and what a kubelet would supply."""

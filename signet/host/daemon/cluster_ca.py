@@ -1,18 +1,20 @@
 """Follows a rotation of the API server's CA through `kube-root-ca.crt`, as a pod does.
 
-Kubelet mends a pod that has the wrong CA, but such a host could never fetch the right one. So a
-published CA is trusted at once, and an old one is dropped only after a new connection has worked
-without it.
+Kubelet would give a pod the right CA, but a host that trusts the wrong one can no longer connect to
+fetch it. So a published CA is trusted at once, and an old one is dropped only after a new
+connection has worked without it.
 """
 
 import math
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import attrs
 import trio
 
 from signet.errors import SignetError, about
 from signet.host import bundle
+from signet.host.daemon import polling
 from signet.host.daemon.state import ServerCas, StateDirectory
 from signet.host.protocol import ROOT_CA_NAME, Claim
 from signet.kube.client import Api, ApiError
@@ -22,7 +24,7 @@ from signet.pki import pem
 from signet.runtime import log
 from signet.runtime.error_log import ThrottledErrorLog
 
-# How often to try again without a CA that is not published. Behind a gateway that always fails.
+# How often to test whether an unpublished CA can be dropped. A gateway's never can, so not often.
 RETRY_SECONDS = 300
 
 
@@ -57,21 +59,14 @@ class ClusterCaFollower:
     async def run(self, api: Api) -> None:
         if not self._claim.server_ca:
             return  # The system's CAs verify this server, and the system updates them.
-        error_log = ThrottledErrorLog("cluster CA update failed")
-        while True:
-            try:
-                await self._update(api)
-            except SignetError as error:
-                error_log.report(bundle.with_remedy(error))
-            else:
-                error_log.clear()
-            await bundle.pause()
+        errors = ThrottledErrorLog("cluster CA update failed")
+        await polling.forever(partial(self._update, api), errors)
 
     async def _update(self, api: Api) -> None:
-        if not (item := await api.find(self._path)):
+        if (text := await self._read(api)) is None:
             return  # Its namespace is being restored.
         with about(f"ConfigMap {self._claim.issuer_namespace}/{ROOT_CA_NAME}"):
-            published = _each_certificate(item.get("data", {}).get("ca.crt", ""))
+            published = _each_certificate(text)
         if published != self._last_published or trio.current_time() >= self._retry_at:
             before, self._cas = self._cas, await next_cas(self._cas, published, self._works)
             self._last_published, self._retry_at = published, trio.current_time() + RETRY_SECONDS
@@ -81,7 +76,12 @@ class ClusterCaFollower:
             await trio.to_thread.run_sync(self._state.store_server_cas, self._cas)
             self._stored = self._cas
 
+    async def _read(self, api: Api) -> str | None:
+        namespace = self._claim.issuer_namespace
+        return await bundle.config_map_value(api, namespace, ROOT_CA_NAME, "ca.crt")
+
     async def _works(self, candidate: ServerCas) -> bool:
+        """Whether a new connection succeeds with only these CAs."""
         try:
             async with Api(self._cluster_with(lambda: candidate)) as api:
                 await api.get(self._path)

@@ -1,16 +1,18 @@
 """What a host answers on its port: one set of requests before it is claimed, another after."""
 
 import hashlib
+import math
 from collections.abc import Callable
+from functools import partial
 
 import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from signet.agent.directory import IdentityDirectory
 from signet.errors import SignetError, about, printable
 from signet.host import bundle, documents
 from signet.host.code import PairingCode
 from signet.host.daemon import status
-from signet.host.daemon.reset import holds_credential
 from signet.host.daemon.settings import HostSettings
 from signet.host.daemon.state import Claimed, StateDirectory
 from signet.host.protocol import CLAIM, HELLO, RESET, STATUS, Claim, Envelope, Offer, Status
@@ -20,17 +22,18 @@ from signet.kube.client import Api, tolerating
 from signet.pki import pem
 from signet.runtime import clock, log
 from signet.runtime.error_log import ThrottledErrorLog
+from signet.runtime.retry import Backoff, poll_until
 
-# Only the guesser waits, and nothing is counted, so nobody can lock the owner out.
+# A wrong code delays only its own reply. Guesses are not counted, so they cannot lock anyone out.
 WRONG_GUESS_SECONDS = 1.0
-# Leaves time to answer within the server's deadline for the whole exchange.
+# For trying a claim's token. It leaves time to answer within the server's deadline.
 TRIAL_SECONDS = 3.0
-BUSY_SECONDS = 1.0  # The Retry-After with which the API server begins.
+BUSY_SECONDS = 1.0  # The longest wait after a 429: the API server's first Retry-After.
 _CLAIMED = "this host is claimed; only `signet host reset` makes it enrollable again"
 
 
 class ClaimHandler:
-    """Each has a new key and a new code, and lets one claim in."""
+    """Answers on an unclaimed host's port. It has its own key and code, and accepts one claim."""
 
     def __init__(self, settings: HostSettings, on_claimed: Callable[[], None]) -> None:
         self.key = Ed25519PrivateKey.generate()
@@ -38,9 +41,7 @@ class ClaimHandler:
         self.is_open = settings.mode == "open"
         self._settings = settings
         self._on_claimed = on_claimed
-        self._guesses = ThrottledErrorLog(
-            "claim refused"
-        )  # One line a minute, however many there are.
+        self._guesses = ThrottledErrorLog("claim refused")  # At most one line a minute.
 
     async def answer(self, request: Request) -> Response:
         if request.method != "POST" or request.path not in (HELLO, CLAIM):
@@ -59,21 +60,21 @@ class ClaimHandler:
             self._check_claimable()
             if request.path == HELLO:
                 return self._offer(documents.structure(envelope.content, HostSpec))
-            return await self._take(documents.structure(envelope.content, Claim))
+            return await self._accept(documents.structure(envelope.content, Claim))
         except SignetError as error:
             log.warning("claim refused", error=str(error))
             return _refusal(409, error)
 
     def _offer(self, asked: HostSpec) -> Response:
-        terms = self._settings.accept(asked)
+        spec = self._settings.accept(asked)
         fingerprints = self._settings.state.remember(self.code.fingerprint)
-        assert terms.signer_name
-        assert terms.expiration_seconds
-        return _reply(Offer(terms.signer_name, terms.expiration_seconds, fingerprints))
+        assert spec.signer_name
+        assert spec.expiration_seconds
+        return _reply(Offer(spec.signer_name, spec.expiration_seconds, fingerprints))
 
-    async def _take(self, claim: Claim) -> Response:
+    async def _accept(self, claim: Claim) -> Response:
         self._settings.accept(claim.assignment)
-        await _try_out(claim)
+        await _try_token(claim)
         claimed = Claimed(
             claim=claim,
             at=clock.timestamp(clock.now()),
@@ -90,27 +91,31 @@ class ClaimHandler:
     def _check_claimable(self) -> None:
         if self._settings.state.is_claimed():
             raise SignetError(_CLAIMED)
-        if holds_credential(self._settings.output_dir):
-            raise SignetError(status.in_service(self._settings.output_dir))
+        if IdentityDirectory(self._settings.output_dir).holds_credential():
+            raise SignetError(status.why_not_enrollable(self._settings.output_dir))
 
 
-async def _try_out(claim: Claim) -> None:
-    """A claim that cannot work is refused while the code is still good for another."""
+async def _try_token(claim: Claim) -> None:
+    """Refuse a claim that cannot work before it is stored, so that the code stays valid."""
+
+    async def read_bundle(api: Api) -> bytes | None:
+        with tolerating(429):
+            return await bundle.published(api, claim.issuer_namespace)
+        return None
+
     with about("the host cannot use the API server (host.toml's server says where it is)"):
         with trio.move_on_after(TRIAL_SECONDS):
             async with Api(claim.cluster()) as api:
-                while True:
-                    with tolerating(429):
-                        await bundle.published(api, claim.issuer_namespace)
-                        return
-                    await trio.sleep(BUSY_SECONDS)
+                backoff = Backoff(BUSY_SECONDS, BUSY_SECONDS)
+                await poll_until(partial(read_bundle, api), math.inf, backoff)
+                return
         raise SignetError(
             f"nothing came from {claim.assignment.server} in time; check the network, and try again"
         )
 
 
 class OperatorHandler:
-    """Only clients that the operator CA has certified get this far."""
+    """Answers `status` and `reset` on a claimed host. TLS has already checked the operator."""
 
     def __init__(
         self, state: StateDirectory, describe: Callable[[], Status], on_reset: Callable[[], None]

@@ -9,11 +9,11 @@ from typing import TypeVar
 import attrs
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from signet.errors import SettingError, SignetError
+from signet.errors import SignetError, about
 from signet.host import documents
 from signet.host.protocol import Claim
 from signet.pki import pem
-from signet.runtime import files
+from signet.runtime import files, versioned_json
 
 T = TypeVar("T")
 
@@ -25,10 +25,12 @@ _SERVER_CAS, _PROBLEM = "cluster-ca.json", "problem.json"
 
 @attrs.frozen(kw_only=True)
 class Claimed:
+    """`claim.json`: the claim that the host accepted, and when and how it did."""
+
     claim: Claim
     at: str
     openly: bool
-    listener_key: str = attrs.field(repr=False)  # PEM. Operators go on knowing the host by it.
+    listener_key: str = attrs.field(repr=False)  # PEM. Operators pin its fingerprint.
     output_dir: str
 
     @property
@@ -38,6 +40,8 @@ class Claimed:
 
 @attrs.frozen
 class Pairing:
+    """`pairing.json`: how to enrol the host, while it waits for a claim."""
+
     address: str
     code: str | None = attrs.field(repr=False)  # None: enrolment is open.
 
@@ -48,7 +52,7 @@ def _certificates(texts: Iterable[str]) -> tuple[str, ...]:
 
 @attrs.frozen
 class ServerCas:
-    """The CAs that may certify the API server, each as PEM. None at all: the system's."""
+    """`cluster-ca.json`: the CAs that may certify the API server. If none, the system's do."""
 
     claim_id: str
     # From the claim, and never seen in kube-root-ca.crt: a gateway's, for example.
@@ -63,19 +67,21 @@ class ServerCas:
 
 @attrs.frozen
 class _Problem:
-    """What the running agent has to tell `signet host status`."""
+    """`problem.json`: the running agent's present fault, for `signet host status`."""
 
     text: str
 
 
 @attrs.frozen
 class _Keys:
+    """`keys.json`: this host's recent keys, by which an enrolment finds its old tokens."""
+
     fingerprints: list[str]
 
 
 @attrs.frozen
 class StateDirectory:
-    """Whoever changes it is inside `held`, except to ask for a reset."""
+    """Reads and writes --state-dir. Every write but `ask_for_reset` needs the lock, `held`."""
 
     path: Path
 
@@ -100,12 +106,12 @@ class StateDirectory:
         return self._read(_CLAIM, Claimed)
 
     def store(self, claimed: Claimed) -> None:
-        """The claim's rename decides. After a failure, the host is unclaimed."""
+        """Renaming claim.json into place claims the host. After a failure, it is unclaimed."""
         files.replace(self.bundle_file, claimed.claim.bundle.encode(), 0o644)
         try:
             self._write(_CLAIM, claimed)
         except SignetError:
-            self._remove(_CLAIM)  # Only the last sync may have failed.
+            self._remove(_CLAIM)  # The rename may have succeeded, and only the sync failed.
             raise
 
     def server_cas(self) -> ServerCas | None:
@@ -140,7 +146,7 @@ class StateDirectory:
     def remember(self, fingerprint: str) -> list[str]:
         """Note a key for which an operator may now make a token. Returns all such keys."""
         known: list[str] = []
-        with suppress(SignetError):  # Without the list, old tokens only wait for `host revoke`.
+        with suppress(SignetError):  # Without the list, old tokens stay until `host revoke`.
             known = (self._read(_KEYS, _Keys) or _Keys([])).fingerprints
         if fingerprint not in known:
             known = [*known, fingerprint][-REMEMBERED_KEYS:]
@@ -170,20 +176,21 @@ class StateDirectory:
     def _read(self, name: str, kind: type[T]) -> T | None:
         if not os.path.lexists(path := self.path / name):
             return None
-        try:
-            document = documents.json_object(files.read(path))
-            if document.pop("format", None) != FORMAT:
-                raise SettingError(f"is not in format {FORMAT}")
-            return documents.structure(document, kind)
-        except SettingError as error:
-            raise SignetError(
-                f"{path} is damaged, or from a later Signet ({error});"
-                " upgrade, or run `signet host reset`"
-            ) from None
+        text = files.read(path).decode(errors="replace")
+        remedy = "run `signet host reset`"
+        with about(path):
+            return versioned_json.load(
+                text,
+                kind,
+                documents.CONVERTER,
+                FORMAT,
+                remedy=remedy,
+                newer=f"upgrade, or {remedy}",
+            )
 
     def _write(self, name: str, value: object) -> None:
-        content = documents.to_json({"format": FORMAT} | documents.plain(value))
-        files.replace(self.path / name, content, 0o600)
+        text = versioned_json.dump(value, documents.CONVERTER, FORMAT)
+        files.replace(self.path / name, text.encode(), 0o600)
 
     def _remove(self, *names: str) -> None:
         with files.writing(self.path):

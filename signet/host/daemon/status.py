@@ -1,13 +1,12 @@
-"""What a host says of itself, on its console and when asked."""
+"""What `signet host status` and the host's console show."""
 
 import socket
 from contextlib import suppress
 from pathlib import Path
 
-from signet.agent.directory import CERTIFICATE
+from signet.agent.directory import CERTIFICATE, IdentityDirectory
 from signet.errors import SignetError
 from signet.host.code import fingerprint_of
-from signet.host.daemon.reset import holds_credential
 from signet.host.daemon.state import Claimed, Pairing, StateDirectory
 from signet.host.protocol import Status
 from signet.pki import pem
@@ -18,7 +17,7 @@ from signet.runtime.address import Address
 FAR_AWAY = {4: "192.0.2.1", 6: "2001:db8::1"}
 
 
-def in_service(output_dir: Path) -> str:
+def why_not_enrollable(output_dir: Path) -> str:
     return f"{output_dir} holds a credential, so every claim is refused; run `signet host reset`"
 
 
@@ -28,7 +27,8 @@ def of_host(state: StateDirectory, output_dir: Path) -> Status:
         return of_claimed(claimed, is_running, state.problem() if is_running else None)
     if is_running and (pairing := state.pairing()):
         return Status(state="enrollable", is_running=True, enroll_command=enroll_command(pairing))
-    problem = in_service(output_dir) if holds_credential(output_dir) else None
+    has_credential = IdentityDirectory(output_dir).holds_credential()
+    problem = why_not_enrollable(output_dir) if has_credential else None
     return Status(state="unclaimed", is_running=is_running, problem=problem)
 
 
@@ -62,7 +62,7 @@ def enroll_command(pairing: Pairing) -> str:
 
 
 def _reachable(bound: Address) -> str:
-    """For a listener on every address, the one that faces the network, in either family."""
+    """The address to give an operator. For a wildcard, that of the default route's interface."""
     if not bound.ip.is_unspecified:
         return str(bound)
     for version in sorted(FAR_AWAY, key=lambda version: version != bound.ip.version):

@@ -6,9 +6,9 @@ from functools import partial
 import attrs
 
 from signet.agent.requester import AGENT_PERMISSIONS
-from signet.host.operator.account import TRUST_RIGHTS, missing
-from signet.host.operator.tokens import HostToken
-from signet.kube.client import Api
+from signet.host.operator.account import TRUST_PERMISSIONS, missing
+from signet.host.operator.tokens import HostToken, enrolled
+from signet.kube.client import Api, ApiError
 from signet.kube.rbac import Permission
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki.bundle import BUNDLE_NAME
@@ -22,7 +22,7 @@ class MissingAccess:
 
     account: Account
     consequence: str
-    is_failing: bool  # Already, and not only after a rotation of the cluster's CA or a restore.
+    is_failing: bool  # False: it will fail only after a new cluster CA, or a restore.
 
     @property
     def remedy(self) -> str:
@@ -34,13 +34,28 @@ async def missing_access(
 ) -> dict[Account, MissingAccess]:
     accounts = sorted({host.account for host in hosts if host.account})
     found = await map_concurrently(partial(_check, api, issuer_namespace), accounts)
-    return {account: missing for account in accounts if (missing := found[account])}
+    return {account: lack for account in accounts if (lack := found[account])}
+
+
+async def hosts_with_problems(
+    api: Api, issuer_namespace: str
+) -> list[tuple[HostToken, str | None]]:
+    """Every enrolled host, and what its account cannot do, with the remedy."""
+    hosts = await enrolled(api)
+    try:
+        found = await missing_access(api, hosts, issuer_namespace)
+    except ApiError as error:
+        return [(host, f"not checked: {error}") for host in hosts]
+    problems: dict[Account | None, str] = {
+        account: f"{lack.consequence}; run `{lack.remedy}`" for account, lack in found.items()
+    }
+    return [(host, problems.get(host.account)) for host in hosts]
 
 
 async def _check(api: Api, issuer_namespace: str, account: Account) -> MissingAccess | None:
     if await missing(api, account, AGENT_PERMISSIONS):
         return MissingAccess(account, "cannot request certificates", is_failing=True)
-    if not await missing(api, account, TRUST_RIGHTS):
+    if not await missing(api, account, TRUST_PERMISSIONS):
         return None
     bundle = Permission("get", CONFIG_MAPS.within(issuer_namespace), BUNDLE_NAME)
     if await missing(api, account, [bundle]):

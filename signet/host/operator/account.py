@@ -1,36 +1,29 @@
-"""The service account that a host acts as: the rights that it needs, and any others that it has."""
+"""The service account that a host acts as: its permissions, needed and extra."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 
 from signet.agent.requester import AGENT_PERMISSIONS
 from signet.errors import SignetError, printable
 from signet.host.protocol import ROOT_CA_NAME
+from signet.kube.bindings import list_bindings, rbac_resource, rules_of
 from signet.kube.client import Api, tolerating
-from signet.kube.listing import list_all
-from signet.kube.rbac import Permission, groups_of, is_granted
-from signet.kube.resources import (
-    CONFIG_MAPS,
-    MANAGED_BY,
-    NAMESPACES,
-    RBAC,
-    Json,
-    Resource,
-)
+from signet.kube.rbac import Permission, is_granted
+from signet.kube.resources import CONFIG_MAPS, MANAGED_BY, NAMESPACES, RBAC, Json, Resource
 from signet.pki.bundle import BUNDLE_NAME
 from signet.pki.names import Account
 
 _ACCOUNTS = Resource("serviceaccounts")
 _LABELS = {MANAGED_BY: "signet"}
 # Cluster-wide, since a Role would be lost with the issuer's namespace. Both hold only public roots.
-TRUST_RIGHTS = (
+TRUST_PERMISSIONS = (
     Permission("get", CONFIG_MAPS, BUNDLE_NAME),
     Permission("get", CONFIG_MAPS, ROOT_CA_NAME),
 )
-_NEEDED = (*AGENT_PERMISSIONS, *TRUST_RIGHTS)
+_NEEDED = (*AGENT_PERMISSIONS, *TRUST_PERMISSIONS)
 
 
 async def prepare(api: Api, account: Account) -> None:
-    """Create whatever is missing of the account and its rights."""
+    """Create whatever is missing of the account and its permissions."""
     if not await api.find(NAMESPACES.path(account.namespace)):
         raise SignetError(
             f"there is no namespace {account.namespace}; correct it in host.toml,"
@@ -46,27 +39,31 @@ async def grant_missing(api: Api, account: Account) -> list[str]:
     """Returns the name of each ClusterRole that had to be bound."""
     roles = {
         f"signet-host:{account}": AGENT_PERMISSIONS,
-        f"signet-host:{account}:trust": TRUST_RIGHTS,
+        f"signet-host:{account}:trust": TRUST_PERMISSIONS,
     }
     granted = []
-    for name, rights in roles.items():
-        if await missing(api, account, rights):
-            await _grant(api, account, name, rights)
+    for name, permissions in roles.items():
+        if await missing(api, account, permissions):
+            await _grant(api, account, name, permissions)
             granted.append(name)
     return granted
 
 
-async def missing(api: Api, account: Account, rights: Iterable[Permission]) -> list[Permission]:
-    return [right for right in rights if not await is_granted(api, right, account.username)]
+async def missing(
+    api: Api, account: Account, permissions: Iterable[Permission]
+) -> list[Permission]:
+    return [each for each in permissions if not await is_granted(api, each, account.username)]
 
 
-async def _grant(api: Api, account: Account, name: str, rights: tuple[Permission, ...]) -> None:
-    """Rights on one resource. Someone else's role of the same name is a conflict, never bound."""
-    resource, names = rights[0].resource, [right.name for right in rights if right.name]
+async def _grant(
+    api: Api, account: Account, name: str, permissions: tuple[Permission, ...]
+) -> None:
+    """Create and bind a role on one resource. Fails if another role has that name already."""
+    resource, names = permissions[0].resource, [each.name for each in permissions if each.name]
     rule = {
         "apiGroups": [resource.group],
         "resources": [resource.plural],
-        "verbs": sorted({right.verb for right in rights}),
+        "verbs": sorted({permission.verb for permission in permissions}),
     } | ({"resourceNames": names} if names else {})
     binding: Json = {
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
@@ -75,53 +72,21 @@ async def _grant(api: Api, account: Account, name: str, rights: tuple[Permission
         ],
     }
     for kind, content in (("ClusterRole", {"rules": [rule]}), ("ClusterRoleBinding", binding)):
-        place = _rbac(kind, None)
+        place = rbac_resource(kind)
         head = {"apiVersion": place.api_version, "kind": kind}
         metadata = {"name": name, "labels": _LABELS}
         await api.create_named(place.path(name), head | {"metadata": metadata} | content)
 
 
-async def other_rights(api: Api, account: Account) -> list[str]:
+async def extra_roles(api: Api, account: Account) -> list[str]:
     """Each RBAC role, in any namespace, that gives the account more than a host needs."""
-    found = []
-    async for binding in _bindings_of(api, account):
-        kind, name = binding["roleRef"]["kind"], binding["roleRef"]["name"]
-        namespace = binding["metadata"].get("namespace")
-        role = await api.find(_rbac(kind, namespace if kind == "Role" else None).path(name))
-        if role and not all(map(_is_needed, role.get("rules") or ())):
-            where = f"in {namespace}" if namespace else "cluster-wide"
-            found.append(printable(f"{kind} {name} {where}"))
-    return sorted(set(found))
-
-
-async def _bindings_of(api: Api, account: Account) -> AsyncIterator[Json]:
-    for kind in ("ClusterRoleBinding", "RoleBinding"):
-        for binding in await list_all(api, _rbac(kind, None)):
-            metadata = binding["metadata"]
-            ours = {("User", account.username), ("ServiceAccount", str(account))}
-            # What Kubernetes itself gives to every account, such as discovery, is no news.
-            if "kubernetes.io/bootstrapping" not in metadata.get("labels", {}):
-                ours |= {("Group", group) for group in groups_of(account.username)}
-            if any(_subject(s, metadata) in ours for s in binding.get("subjects") or ()):
-                yield binding
-
-
-def _subject(subject: Json, binding: Json) -> tuple[str, str]:
-    if subject["kind"] != "ServiceAccount":
-        return subject["kind"], subject["name"]
-    namespace = subject.get("namespace") or binding.get("namespace")
-    return subject["kind"], f"{namespace}:{subject['name']}"
-
-
-def _is_needed(rule: Json) -> bool:
-    return "nonResourceURLs" not in rule and all(
-        Permission(verb, Resource(plural, group), name) in _NEEDED
-        for verb in rule["verbs"]
-        for group in rule["apiGroups"]
-        for plural in rule["resources"]
-        for name in rule.get("resourceNames") or [""]
-    )
-
-
-def _rbac(kind: str, namespace: str | None) -> Resource:
-    return Resource(f"{kind.lower()}s", RBAC, namespace=namespace)
+    found = set()
+    for binding in await list_bindings(api):
+        # Kubernetes gives every account a few roles, such as discovery. Those do not count.
+        by_group = binding.names_a_group_of(account.username) and not binding.is_built_in
+        if not (by_group or binding.names(account.username)):
+            continue
+        if not all(rule.is_within(_NEEDED) for rule in await rules_of(api, binding.role)):
+            where = f"in {binding.namespace}" if binding.namespace else "cluster-wide"
+            found.add(printable(f"{binding.role.kind} {binding.role.name} {where}"))
+    return sorted(found)

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self, TypeVar
 
 import attrs
@@ -15,22 +15,23 @@ from signet.errors import SettingError, SignetError, about, printable
 from signet.host import documents, tls
 from signet.host.code import fingerprint_of
 from signet.host.protocol import PORT
-from signet.http.client_socket import root_cause
+from signet.http.client_socket import ClientSocket, root_cause
 from signet.http.connection import HttpConnection
 from signet.pki.pem import UNREADABLE
+from signet.runtime.address import join_host_port, split_host_port
 
 T = TypeVar("T")
 
 CALL_SECONDS = 10
-_FORM = re.compile(
-    r"(?:\[(?P<v6>[0-9a-f:.]+(?:%[\w.-]+)?)\]|(?P<name>[\w-]{1,63}(?:\.[\w-]{1,63})*\.?))"
-    r"(?::(?P<port>[0-9]{1,5}))?",
-    re.ASCII | re.IGNORECASE,
+_HOST = re.compile(
+    r"\[[0-9a-f:.]+(?:%[\w.-]+)?\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?", re.ASCII | re.IGNORECASE
 )
 
 
 @attrs.frozen
 class Endpoint:
+    """Where an operator reaches a host: a DNS name or an IP address, and a port."""
+
     host: str
     port: int
 
@@ -38,16 +39,17 @@ class Endpoint:
     def parse(cls, text: str) -> Self:
         with suppress(ValueError):
             text = f"[{ipaddress.IPv6Address(text)}]"
-        match = _FORM.fullmatch(text)
-        if not match or not 0 < (port := int(match["port"] or PORT)) <= 65535:
-            raise SettingError(
-                f"'{printable(text, 80)}' is not an address; write it as db-01.example.com,"
-                f" 192.0.2.7:{PORT} or [2001:db8::7]:{PORT}"
-            )
-        return cls(match["v6"] or match["name"], port)
+        with suppress(ValueError):
+            host, port = split_host_port(text)
+            if _HOST.fullmatch(host) and port != 0:
+                return cls(host.strip("[]"), port or PORT)
+        raise SettingError(
+            f"'{printable(text, 80)}' is not an address; write it as db-01.example.com,"
+            f" 192.0.2.7:{PORT} or [2001:db8::7]:{PORT}"
+        )
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return join_host_port(self.host, self.port)
 
 
 class ReplyLostError(SignetError):
@@ -55,13 +57,15 @@ class ReplyLostError(SignetError):
 
 
 class HostClient:
+    """Calls one host over TLS, with a new connection for each call, and pins its key."""
+
     def __init__(
         self, endpoint: Endpoint, trusted: Collection[str] | None, identity: bytes | None = None
     ) -> None:
-        """With no `trusted` fingerprints, the first key that is seen is the host's."""
+        """`trusted` holds fingerprints. If it is None, the first key that is seen is pinned."""
         self.endpoint = endpoint
         self.fingerprint = ""
-        self.is_in_doubt = False  # The last request left, and no refusal came back.
+        self.is_in_doubt = False  # The last request was sent, and was not refused.
         self._trusted = trusted
         self._tls = tls.operator_context(identity)
 
@@ -77,13 +81,12 @@ class HostClient:
         self.is_in_doubt = False
         try:
             with trio.fail_after(CALL_SECONDS):
-                async with await trio.open_tcp_stream(*attrs.astuple(self.endpoint)) as tcp:
-                    stream = trio.SSLStream(tcp, self._tls, https_compatible=True)
-                    await stream.do_handshake()
-                    self._check_key(stream.getpeercert(binary_form=True) or b"")
+                host, port = self.endpoint.host.encode(), self.endpoint.port
+                with closing(await ClientSocket.open(host, port, self._tls)) as socket:
+                    self._check_key(socket.peer_certificate())
                     self.is_in_doubt = True
-                    status, reply = await _exchange(HttpConnection(stream), method, path, body)
-        except (OSError, trio.BrokenResourceError, trio.TooSlowError, h11.ProtocolError) as error:
+                    status, reply = await _exchange(HttpConnection(socket), method, path, body)
+        except (OSError, trio.TooSlowError, h11.ProtocolError) as error:
             raise self._no_answer(error) from error
         if status != 200:
             self.is_in_doubt = False

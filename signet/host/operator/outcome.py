@@ -1,6 +1,5 @@
-"""What became of a claim, as the host's requests show it."""
+"""Learns whether a host stored a claim, from the CSRs that it makes afterwards."""
 
-import trio
 from cryptography import x509
 
 from signet.errors import SignetError
@@ -12,21 +11,27 @@ from signet.kube.listing import list_all
 from signet.kube.resources import SIGNING_REQUESTS
 from signet.pki import pem
 from signet.pki.names import Account
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, poll_until
 
 
 async def first_request(
-    api: Api, token: HostToken, patience: float, is_confirmed: bool
+    api: Api, token: HostToken, timeout_seconds: float, is_confirmed: bool
 ) -> SigningRequest | None:
-    """Waits for its answer. Raises unless it is sure by then that the host took this claim."""
-    csr, backoff = None, Backoff(first=0.02, cap=0.25)
-    with trio.move_on_after(patience):
-        while not (csr and (csr.certificate or csr.refusal)):
-            await trio.sleep(backoff.next())
-            csr = await _latest_request(api, token)
-            if not (csr or is_confirmed) and await _has_lost(api, token):
-                await token.withdraw(api, was_sent=True)
-                raise SignetError("another claim reached the host first; see `signet host list`")
+    """The host's CSR, answered if that happens in time. Fails unless the host took this claim.
+
+    `is_confirmed`: the host has replied that it stored the claim. Otherwise only a CSR proves it.
+    """
+    csr: SigningRequest | None = None
+
+    async def answered() -> SigningRequest | None:
+        nonlocal csr
+        csr = await _latest_request(api, token)
+        if not (csr or is_confirmed) and await _has_lost(api, token):
+            await token.withdraw(api, was_sent=True)
+            raise SignetError("another claim reached the host first; see `signet host list`")
+        return csr if csr and (csr.certificate or csr.refusal) else None
+
+    await poll_until(answered, timeout_seconds, Backoff(first=0.02, cap=0.25))
     if not (csr or is_confirmed):
         raise SignetError(
             f"the host's reply was lost and it has made no request, so {token.name} keeps its"
@@ -36,14 +41,14 @@ async def first_request(
 
 
 async def of_earlier_attempt(api: Api, token: HostToken) -> str:
-    """For an operator who runs the same command again."""
+    """What to tell an operator who runs an enrolment that was run before."""
     if csr := await _latest_request(api, token):
         leaf_of(csr, token.name)
-        story = "took the claim and got its certificate"
+        result = "took the claim and got its certificate"
     else:
-        story = "has made no request lately"
+        result = "has made no request lately"
     return (
-        f"this enrolment was run before, and {token.name} {story}; if `signet host status` there"
+        f"this enrolment was run before, and {token.name} {result}; if `signet host status` there"
         " shows a new code, enrol with that, which replaces the token"
     )
 
@@ -65,7 +70,7 @@ def leaf_of(csr: SigningRequest | None, name: str) -> x509.Certificate:
 
 
 async def _has_lost(api: Api, ours: HostToken) -> bool:
-    """A key lets one claim in, so a request under another token for it rules ours out."""
+    """Whether the host uses another token made for the same key: a key accepts one claim."""
     for token in await enrolled(api):
         is_rival = token.fingerprint == ours.fingerprint and token.id != ours.id
         if is_rival and await _latest_request(api, token):
@@ -76,8 +81,10 @@ async def _has_lost(api: Api, ours: HostToken) -> bool:
 async def _latest_request(api: Api, token: HostToken) -> SigningRequest | None:
     """A host makes requests only once its claim is stored. Kubernetes keeps them for an hour."""
     items = await list_all(api, SIGNING_REQUESTS, labelSelector=f"{ID_LABEL}={token.id}")
-    items.sort(key=lambda item: item["metadata"]["creationTimestamp"])
+    with api.reading():
+        requests = [SigningRequest.from_json(item) for item in items]
+    requests.sort(key=lambda csr: csr.metadata.creation_timestamp)
     # Anyone can set the label, but not the username.
     username = Account(token.namespace, token.service_account).username
-    ours = [csr for csr in map(SigningRequest.from_json, items) if csr.username == username]
+    ours = [csr for csr in requests if csr.username == username]
     return ours[-1] if ours else None

@@ -4,7 +4,6 @@ That takes a route from the operator's machine on which the host's token counts.
 of the API server may refuse service accounts, or put the operator's identity on every call.
 """
 
-import base64
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -12,10 +11,9 @@ from functools import partial
 from typing import TypeVar
 
 import attrs
-import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from signet.agent.requester import Requester
+from signet.agent.requester import Requester, csr_manifest
 from signet.agent.settings import CsrSpec
 from signet.errors import SignetError, printable
 from signet.host import bundle
@@ -24,14 +22,13 @@ from signet.kube.client import KUBECTL_RETRIES, Api, ApiError
 from signet.kube.cluster import Cluster, Credentials
 from signet.kube.resources import CONFIG_MAPS, SIGNING_REQUESTS
 from signet.pki.bundle import BUNDLE_NAME, Bundle
-from signet.pki.leaf import USAGES, request_for
 from signet.runtime import clock
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, retry_within
 
 T = TypeVar("T")
 
 # How long a new token or role may take to reach the API server's caches.
-SETTLE_SECONDS = 3.0
+SETTLE_SECONDS = 3.5
 
 
 class RouteError(SignetError):
@@ -42,33 +39,40 @@ class RouteError(SignetError):
         self.status = status
 
 
-async def rehearse(cluster: Cluster, claim: Claim, patience: float, *, has_own_route: bool) -> None:
-    """Ask as the host will, with a key that is thrown away, so that a denial costs no claim."""
+async def check(
+    cluster: Cluster, claim: Claim, timeout_seconds: float, *, has_own_route: bool
+) -> None:
+    """Get a certificate with the host's token and a throwaway key, to find a denial early.
+
+    `has_own_route`: host.toml names a server, which is tried if the operator's route fails.
+    """
 
     async def credentials() -> Credentials:
         return Credentials((await cluster.credentials()).authorities, claim.token)
 
     try:
-        await _rehearse_by(attrs.evolve(cluster, credentials=credentials), claim, patience)
+        await _check_route(attrs.evolve(cluster, credentials=credentials), claim, timeout_seconds)
     except RouteError as error:
-        # Where only the host gets through, its own trial of the token has to do.
+        # If only the host can reach its server, the host's own check of the token must suffice.
         if has_own_route:
             with suppress(RouteError):
-                await _rehearse_by(claim.cluster(), claim, patience)
-        elif error.status != 401:  # Under one name, people and hosts may reach different servers.
+                await _check_route(claim.cluster(), claim, timeout_seconds)
+        elif (
+            error.status != 401
+        ):  # After a 401, the same name may lead the host to the real server.
             raise SignetError(
                 f"{cluster.server} {error}; if that is a gateway, set server in host.toml to an"
                 " address of the API server itself"
             ) from error
 
 
-async def _rehearse_by(cluster: Cluster, claim: Claim, patience: float) -> None:
-    assignment = claim.assignment
-    order = CsrSpec(
-        identity=assignment.identity,
-        signer_name=str(assignment.signer_name),
-        lifetime=timedelta(seconds=assignment.expiration_seconds or 0),
-        timeout_seconds=patience,
+async def _check_route(cluster: Cluster, claim: Claim, timeout_seconds: float) -> None:
+    host = claim.assignment
+    spec = CsrSpec(
+        identity=host.identity,
+        signer_name=str(host.signer_name),
+        lifetime=timedelta(seconds=host.expiration_seconds or 0),
+        timeout_seconds=timeout_seconds,
     )
     async with Api(cluster, KUBECTL_RETRIES) as api:
         try:
@@ -77,38 +81,25 @@ async def _rehearse_by(cluster: Cluster, claim: Claim, patience: float) -> None:
         except ApiError as error:
             answer = f"answered {error.status}" if error.status else "gave no usable answer"
             raise RouteError(f"{answer} to the host's token", error.status) from error
-        username = await _once_settled(partial(_requesting_user, api, order))
-        if username != assignment.account.username:
+        username = await _once_settled(partial(_requesting_user, api, spec))
+        if username != host.account.username:
             raise RouteError(f"takes the host's token for the user {printable(username, 80)}")
         roots = Bundle.parse(
             await _once_settled(partial(bundle.published, api, claim.issuer_namespace))
         )
-        credential, _ = await _once_settled(Requester(api, order).obtain)
-        credential.check(order.identity, order.lifetime, roots, clock.now())
+        svid, _ = await _once_settled(Requester(api, spec).obtain)
+        svid.check(spec.identity, spec.lifetime, roots, clock.now())
 
 
-async def _requesting_user(api: Api, order: CsrSpec) -> str:
-    """Whom the API server would record on a CSR. SelfSubjectReview needs Kubernetes 1.28."""
-    spec = {
-        "request": base64.b64encode(
-            request_for(order.identity, Ed25519PrivateKey.generate())
-        ).decode(),
-        "signerName": order.signer_name,
-        "usages": USAGES,
-        "expirationSeconds": int(order.lifetime.total_seconds()),
-    }
-    manifest = {"metadata": {"generateName": "signet-"}, "spec": spec}
+async def _requesting_user(api: Api, spec: CsrSpec) -> str:
+    """The username on a dry-run CSR. SelfSubjectReview would need Kubernetes 1.28."""
+    manifest = csr_manifest({"generateName": "signet-"}, spec, Ed25519PrivateKey.generate())
     reply = await api.create(f"{SIGNING_REQUESTS.path()}?dryRun=All", manifest)
     with api.reading():
         return str(reply["spec"]["username"])
 
 
 async def _once_settled(attempt: Callable[[], Awaitable[T]]) -> T:
-    backoff, give_up = Backoff(first=0.02, cap=0.5), trio.current_time() + SETTLE_SECONDS
-    while True:
-        try:
-            return await attempt()
-        except ApiError as error:
-            if trio.current_time() >= give_up:
-                raise
-            await trio.sleep(backoff.next(error.retry_after))
+    """Retry any API error for a short while, since the token and its roles are new."""
+    backoff = Backoff(first=0.02, cap=0.5)
+    return await retry_within(SETTLE_SECONDS, attempt, lambda e: isinstance(e, ApiError), backoff)

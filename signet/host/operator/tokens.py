@@ -21,7 +21,7 @@ from signet.kube.listing import list_all
 from signet.kube.resources import MANAGED_BY, Json, Resource
 from signet.pki.names import Account
 from signet.runtime import clock
-from signet.runtime.retry import Backoff
+from signet.runtime.retry import Backoff, poll_until
 
 _SECRETS = Resource("secrets")
 _TYPE = "kubernetes.io/service-account-token"
@@ -31,9 +31,25 @@ _TOMBSTONE_TYPE, _REVOKED = "signet/revoked-token", "signet/revoked-host"
 _REVOKE_ATTEMPTS = 3
 
 
+@attrs.frozen(repr=False)
+class TokenData:
+    """What kube-controller-manager writes into a token's Secret."""
+
+    token: str
+    cluster_ca: bytes
+
+    @classmethod
+    def from_json(cls, item: Json) -> Self | None:
+        """None until it has been written."""
+        if "token" not in (data := item.get("data", {})):
+            return None
+        token, ca = (base64.b64decode(data.get(key, "")) for key in ("token", "ca.crt"))
+        return cls(token.decode(), ca)
+
+
 @attrs.frozen(kw_only=True)
 class HostToken:
-    """All about a token but the token itself."""
+    """One enrolled host: the metadata of its token's Secret, without the token itself."""
 
     name: str
     id: str
@@ -45,17 +61,17 @@ class HostToken:
     secret: str  # The Secret's name.
 
     @classmethod
-    def new(cls, assignment: HostSpec, fingerprint: str, *, openly: bool) -> Self:
+    def new(cls, spec: HostSpec, fingerprint: str, *, openly: bool) -> Self:
         unique = secrets.token_hex(8)
         return cls(
-            name=assignment.name,
+            name=spec.name,
             id=unique,
-            namespace=assignment.namespace,
-            service_account=assignment.service_account,
+            namespace=spec.namespace,
+            service_account=spec.service_account,
             fingerprint=fingerprint,
             claimed_openly=openly,
             created=clock.timestamp(clock.now()),
-            secret=f"signet-host-{assignment.name}-{unique}",
+            secret=f"signet-host-{spec.name}-{unique}",
         )
 
     @classmethod
@@ -80,8 +96,8 @@ class HostToken:
             return Account(self.namespace, self.service_account)
         return None
 
-    async def create(self, api: Api, patience: float) -> dict[str, bytes]:
-        """The Secret's data, once kube-controller-manager has filled it in."""
+    async def create(self, api: Api, timeout_seconds: float) -> TokenData:
+        """Create the Secret, and wait until kube-controller-manager has filled it in."""
         metadata = {
             "name": self.secret,
             "labels": {MANAGED_BY: "signet", _NAME: self.name, ID_LABEL: self.id},
@@ -91,13 +107,16 @@ class HostToken:
                 _OPENLY: str(self.claimed_openly).lower(),
             },
         }
-        place, backoff = _SECRETS.within(self.namespace), Backoff(first=0.01, cap=0.25)
-        item = await api.create(place.path(), {"metadata": metadata, "type": _TYPE})
-        with trio.move_on_after(patience):
-            while "token" not in item.get("data", {}):
-                await trio.sleep(backoff.next())
-                item = await api.get(place.path(self.secret))
-            return {key: base64.b64decode(value) for key, value in item["data"].items()}
+        place = _SECRETS.within(self.namespace)
+
+        async def read() -> TokenData | None:
+            item = await api.get(place.path(self.secret))
+            with api.reading():
+                return TokenData.from_json(item)
+
+        await api.create(place.path(), {"metadata": metadata, "type": _TYPE})
+        if data := await poll_until(read, timeout_seconds, Backoff(first=0.01, cap=0.25)):
+            return data
         raise SignetError(
             f"Secret {self.namespace}/{self.secret} was given no token; check that"
             " kube-controller-manager runs its serviceaccount-token controller"
@@ -149,5 +168,17 @@ def revoke_command(name: str, enrollment_id: str) -> str:
 
 async def enrolled(api: Api) -> list[HostToken]:
     query = {"labelSelector": f"{_NAME},{ID_LABEL}", "fieldSelector": f"type={_TYPE}"}
-    tokens = [HostToken.from_json(item) for item in await list_all(api, _SECRETS, **query)]
+    items = await list_all(api, _SECRETS, **query)
+    with api.reading():
+        tokens = [HostToken.from_json(item) for item in items]
     return sorted(tokens, key=lambda token: (token.name, token.created))
+
+
+async def only_token(api: Api, name: str, enrollment_id: str | None) -> HostToken:
+    """The token that `signet host revoke` means. Fails unless there is exactly one."""
+    found = [t for t in await enrolled(api) if t.name == name and enrollment_id in (None, t.id)]
+    if not found:
+        raise SignetError(f"{name} has no such token; see `signet host list`")
+    if len(found) > 1:
+        raise SignetError(f"{name} has {len(found)} tokens; give an --id from `signet host list`")
+    return found[0]
