@@ -57,7 +57,7 @@ class Machine:
         assert pairing, "the host is not enrollable"
         return pairing
 
-    def assignment(self, **changes: Any) -> dict[str, Any]:
+    def spec(self, **changes: Any) -> dict[str, Any]:
         return {
             "name": self.name,
             "trust_domain": TRUST_DOMAIN,
@@ -72,7 +72,7 @@ class Machine:
         """The arguments of `signet`, for the administrator. `changes` go into host.toml."""
         pairing = pairing or self.pairing()
         config = self.directory / f"host-{secrets.token_hex(4)}.toml"
-        lines = (f"{k} = {json.dumps(v)}\n" for k, v in self.assignment(**changes).items() if v)
+        lines = (f"{k} = {json.dumps(v)}\n" for k, v in self.spec(**changes).items() if v)
         config.write_text("".join(lines))
         return [
             "enroll",

@@ -23,6 +23,7 @@ from signet.pki import pem
 from signet.pki.authority import is_signed_by, short_name
 from signet.policy.allowlist import Allowlist
 from signet.runtime import clock as wall
+from tests.deadlines import SHARED_SECONDS
 from tests.kube.slow_plugin import SlowPlugin
 from tests.pki.certificates import new_authority
 from tests.support import (
@@ -69,14 +70,14 @@ async def test_an_init_container_and_a_sidecar_cost_one_request(site, log):
     assert len(log.events("kept")) == 2
 
 
-@pytest.mark.parametrize("change", ["interval", "identity", "due"])
+@pytest.mark.parametrize("change", ["lifetime", "identity", "due"])
 async def test_a_stored_pair_that_does_not_fit_is_replaced(site, change):
     clock = MovableClock()
     async with issuer_of(site, clock=clock, allow=("web", "db")):
         await make_agent(site).run_once()
         before = held(site)
         clock.step(minutes=26 if change == "due" else 0)
-        options = {"interval": {"lifetime": timedelta(hours=2)}, "identity": {"account": "db"}}
+        options = {"lifetime": {"lifetime": timedelta(hours=2)}, "identity": {"account": "db"}}
         again = make_agent(
             site, clock=clock, output_dir=site.output_dir(), **options.get(change, {})
         )
@@ -179,7 +180,7 @@ async def test_a_fault_at_creation_costs_no_second_request(site, proxy, monkeypa
     assert second.at - first.at >= (0.3 if fault is TOO_MANY_REQUESTS else 0.05)
 
 
-async def test_rights_that_arrive_late_end_once_but_not_the_sidecar(site, log):
+async def test_permissions_that_arrive_late_end_once_but_not_the_sidecar(site, log):
     late = cluster_of(site.plane, site.plane.token(site.namespace, "late"))
     with pytest.raises(SignetError, match='cannot create resource "certificatesigningrequests"'):
         await make_agent(site, account="late", cluster=late).run_once()
@@ -267,7 +268,7 @@ async def test_a_root_withdrawn_during_an_install_is_noticed(site, log, monkeypa
         assert "not signed by" in agent.problems()[0]
 
 
-async def test_a_reply_from_something_else_is_a_passing_fault(site, proxy):
+async def test_a_reply_from_something_else_is_a_transient_fault(site, proxy):
     proxy.intercept = once(
         lambda call: call.method == "GET", lambda: reply(200, '{"status": "ok"}')
     )
@@ -276,7 +277,7 @@ async def test_a_reply_from_something_else_is_a_passing_fault(site, proxy):
     assert len(csrs_of(site)) == 1
 
 
-@pytest.mark.timeout(2)  # By the real clock, since this test moves trio's.
+@pytest.mark.timeout(SHARED_SECONDS)  # By the real clock, since this test moves trio's.
 async def test_a_plugin_may_take_longer_than_a_request_is_given(site, log, tmp_path, mock_clock):
     mock_clock.rate = 1
     slow = SlowPlugin(tmp_path, site.token())

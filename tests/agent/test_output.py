@@ -47,7 +47,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-async def test_a_damaged_file_makes_the_agent_unready_until_it_is_put_right(site, log, damage):
+async def test_a_damaged_file_makes_the_agent_unready_until_it_is_restored(site, log, damage):
     async with issuer_of(site), agent_of(site) as agent:
         await log.wait_for("installed")
         before = held(site)

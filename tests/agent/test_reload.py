@@ -9,9 +9,12 @@ import trio
 
 from lab.fault_proxy import reply
 from lab.processes import free_port
+from signet.agent.reload import Reloader
 from signet.ca import rotation
 from signet.runtime import clock as wall
 from signet.runtime.address import Address
+from tests.deadlines import SHARED_SECONDS
+from tests.spies import finished_calls
 from tests.support import MovableClock, agent_of, csrs_of, issuer_of, make_agent, metrics_of, until
 
 HANG = None
@@ -37,20 +40,30 @@ def interlink(site):
     return Proxy(site)
 
 
+@pytest.fixture
+def passes(monkeypatch):
+    """Grows each time that the agent has sent any reload that it owed."""
+    return finished_calls(monkeypatch, Reloader, "_reconcile")
+
+
 def sidecar(site, interlink, **options):
     return agent_of(site, reload_address=interlink.address, poll_seconds=0.01, **options)
 
 
+@pytest.mark.timeout(SHARED_SECONDS)  # By the real clock, since this test moves trio's.
 async def test_a_reload_is_retried_until_it_succeeds_and_costs_no_request(
-    site, interlink, log, nursery, monkeypatch
+    site, interlink, log, nursery, monkeypatch, mock_clock
 ):
+    mock_clock.rate = 1
     monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
     elsewhere = f"http://{interlink.address}/elsewhere"
     interlink.answers = [reply(500), HANG, reply(307, location=elsewhere)]
-    async with issuer_of(site), sidecar(site, interlink, timeout_seconds=0.3) as agent:
+    async with issuer_of(site), sidecar(site, interlink) as agent:
         assert "refused" in (await log.wait_for("reload failed"))["error"]
         assert metrics_of(agent)["signet_reload_owed_seconds"] > 0
         await nursery.start(interlink.serve)
+        await until(lambda: len(interlink.heads) == 2)
+        mock_clock.jump(30)  # To the deadline of the call that hangs.
         await log.wait_for("reloaded")
         assert metrics_of(agent)["signet_reload_owed_seconds"] == 0
     assert [head.splitlines()[0] for head in interlink.heads] == ["POST /reload HTTP/1.1"] * 4
@@ -90,26 +103,29 @@ async def test_the_token_is_read_at_each_attempt_and_never_logged(
     assert "s3cret" not in str(log.entries)
 
 
-async def test_a_reload_that_was_owed_before_a_restart_is_sent_once(site, interlink, log, nursery):
+async def test_a_reload_that_was_owed_before_a_restart_is_sent_once(
+    site, interlink, log, nursery, passes
+):
     async with issuer_of(site), sidecar(site, interlink):
         await log.wait_for("reload failed")
     await nursery.start(interlink.serve)
     await make_agent(site).run_once()
     async with sidecar(site, interlink):
         await log.wait_for("reloaded")
+    passes.clear()
     async with sidecar(site, interlink):
-        await trio.sleep(0.1)
+        await until(lambda: passes)
     assert interlink.loaded == [(site.output_dir() / "tls.crt").read_bytes()]
 
 
 async def test_after_an_init_container_only_a_new_bundle_asks_for_a_reload(
-    site, interlink, log, nursery
+    site, interlink, log, nursery, passes
 ):
     await nursery.start(interlink.serve)
     async with issuer_of(site):
         await make_agent(site, reload_address=interlink.address).run_once()
     async with sidecar(site, interlink):
-        await trio.sleep(0.1)
+        await until(lambda: passes)
         assert interlink.heads == []
         rotation.add_successor(site.ca_dir, rotation.Successor(wall.now(), timedelta(days=9)))
         await log.wait_for("reloaded")

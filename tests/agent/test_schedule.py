@@ -19,12 +19,12 @@ def settings(draw):
 
 
 @pytest.mark.parametrize(("lifetime", "renew_before"), [(86400, 43200), (3600, 1650), (600, 150)])
-def test_the_default_lead(lifetime, renew_before):
+def test_the_default_time_to_renew(lifetime, renew_before):
     assert schedule.renew_before_for(lifetime * SECOND, None) == renew_before * SECOND
 
 
 @pytest.mark.parametrize("renew_before", [300, 43200])
-def test_a_lead_that_leaves_no_time_is_refused(renew_before):
+def test_renewing_so_early_that_it_leaves_no_time_is_refused(renew_before):
     with pytest.raises(SettingError, match="below 300"):
         schedule.renew_before_for(600 * SECOND, renew_before * SECOND)
 
@@ -42,17 +42,17 @@ def test_jitter_spreads_a_crowd():
 
 
 @given(settings(), st.integers(-300, 290))
-def test_there_is_a_rest_after_each_renewal_which_ends_before_the_leaf(setting, skew):
+def test_there_is_a_gap_after_each_renewal_which_ends_before_the_leaf(setting, skew):
     end, renew_before = setting
     now = NOW + skew * SECOND
     assert SECOND <= schedule.min_gap_after_renewal(START, end, renew_before, now) < end - now
 
 
 def test_a_fast_clock_does_not_cause_a_renewal_every_second():
-    rest = schedule.min_gap_after_renewal(
+    gap = schedule.min_gap_after_renewal(
         START, START + 600 * SECOND, 150 * SECOND, NOW + 200 * SECOND
     )
-    assert rest == 50 * SECOND
+    assert gap == 50 * SECOND
 
 
 @given(st.floats(0, 100), st.floats(0.001, 10))

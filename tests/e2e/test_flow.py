@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import time
 
 import pytest
 
@@ -10,6 +9,7 @@ from lab import binaries
 from lab.control_plane import ControlPlane
 from lab.processes import SIGNET, clean_environment, wait_until
 from lab.site import fetch
+from tests.e2e import timers
 from tests.e2e.workloads import QUICK_RENEWAL, handshake
 from tests.support import csrs_of
 
@@ -50,7 +50,7 @@ def test_two_workloads_get_identities_renew_them_and_talk(site):
     assert "signet_published_roots 1.0" in fetch(issuer, "/metrics").text
     assert issuer.wait_for("root published")
     agent.popen.send_signal(signal.SIGINT)
-    assert (agent.popen.wait(5), issuer.stop()) == (0, 0)
+    assert (agent.popen.wait(30), issuer.stop()) == (0, 0)
     logged = issuer.log.read_text() + agent.log.read_text()
     assert not any(secret in logged for secret in (site.issuer_token, site.token(), "PRIVATE KEY"))
 
@@ -81,14 +81,18 @@ def test_pod_certificates_are_optional_for_a_cluster(site):
 
 
 @pytest.mark.parametrize("part", ["api_server", "etcd"])
-def test_both_daemons_ride_out_a_restart(site, part):
-    issuer, agent = site.start_issuer(), site.start_agent(*QUICK_RENEWAL)
+def test_both_daemons_ride_out_a_restart(site, part, monkeypatch):
+    timers.shorten(monkeypatch)
+    issuer = site.start_issuer()
+    # Without etcd, the API server holds a call open, so only the agent's deadline ends it.
+    agent = site.start_agent(*QUICK_RENEWAL, "--request-timeout-seconds=1")
     agent.wait_for("installed")
     process = getattr(site.plane, part)
+    failures = len(agent.events("renewal failed"))
     process.kill()
     if part == "api_server":
         issuer.wait_until(lambda: fetch(issuer, "/readyz").status_code == 503, "it to be unready")
-    time.sleep(2)
+    agent.wait_for("renewal failed", failures + 1)
     assert fetch(issuer, "/healthz").status_code == 200
     installed = len(agent.events("installed"))
     process.start()

@@ -1,6 +1,7 @@
 """A host's whole life, with every part a real process."""
 
 import json
+import secrets
 import shlex
 import signal
 import subprocess
@@ -13,10 +14,12 @@ from lab.control_plane import ControlPlane
 from lab.machine import Machine, start_publishing_issuer
 from lab.processes import SIGNET, wait_until
 from lab.site import Site
+from signet.host.operator import outcome
 from signet.pki import pem
 from signet.pki.authority import is_signed_by
+from tests.e2e import timers
 from tests.host.support import Operator, bundle_path, is_listening, mutual_tls, token_of
-from tests.support import csrs_of
+from tests.support import csrs_of, until
 
 pytestmark = pytest.mark.e2e
 
@@ -57,6 +60,14 @@ def assert_in_the_mesh(machine):
     assert mutual_tls(machine) == (str(site.identity("web")), str(site.identity("database")))
 
 
+def is_valid(plane, token):
+    """The API server caches a token's success for 10 s, by audiences. A new one bypasses that."""
+    audiences = ["https://kubernetes.default.svc", secrets.token_hex(8)]
+    review = {"spec": {"token": token, "audiences": audiences}}
+    answer = plane.create("/apis/authentication.k8s.io/v1/tokenreviews", review)
+    return answer["status"].get("authenticated", False)
+
+
 def test_enrol_restart_reset_enrol_again_and_revoke(site, tmp_path):
     start_publishing_issuer(site)
     site.start_agent().wait_for("installed")
@@ -84,16 +95,16 @@ def test_enrol_restart_reset_enrol_again_and_revoke(site, tmp_path):
     assert_in_the_mesh(machine)
     assert not is_listening(port)
 
-    def status_with(token):
-        with site.plane.client(token) as client:
-            return client.get(bundle_path(site)).status_code
-
-    wait_until(lambda: status_with(old_token) == 401, "the revoked token to stop working", 20)
-    assert status_with(token_of(machine)) == status_with(token_of(neighbour)) == 200
+    wait_until(lambda: not is_valid(site.plane, old_token), "the revoked token to stop working")
+    for host in (machine, neighbour):
+        assert is_valid(site.plane, token_of(host))
+        with site.plane.client(token_of(host)) as client:
+            assert client.get(bundle_path(site)).status_code == 200
     assert old_token not in agent.log.read_text()
 
 
-def test_a_host_follows_a_rotation_and_a_replacement_of_the_root(site):
+def test_a_host_follows_a_rotation_and_a_replacement_of_the_root(site, monkeypatch):
+    timers.shorten(monkeypatch)
     start_publishing_issuer(site, "--rotation-overlap-seconds=1")
     site.start_agent().wait_for("installed")  # It keeps its leaf of the first root.
     every_second = ("--expiration-seconds=600", "--renew-before-seconds=299")
@@ -129,7 +140,7 @@ def test_a_host_follows_a_rotation_and_a_replacement_of_the_root(site):
     ],
 )
 def test_a_host_killed_in_a_claim_is_claimed_or_claimable(
-    site, signet, step, first_answer, is_claimed
+    site, signet, monkeypatch, step, first_answer, is_claimed
 ):
     start_publishing_issuer(site)
     machine = Machine(site)
@@ -137,10 +148,18 @@ def test_a_host_killed_in_a_claim_is_claimed_or_claimable(
         "doomed", sys.executable, "-c", DOOMED, step, *machine.agent_command()
     )
     doomed.wait_for("enrollable")
-    command = machine.enroll_command("--timeout-seconds=2")
-    first = signet(*command)
+    command, first_request = machine.enroll_command(), outcome.first_request
+
+    async def once_the_host_is_dead(api, token, _timeout_seconds, is_confirmed):
+        """A dead host makes no more requests, so one look finds all that any wait would."""
+        await until(lambda: doomed.popen.poll() is not None)
+        return await first_request(api, token, 0, is_confirmed)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(outcome, "first_request", once_the_host_is_dead)
+        first = signet(*command)
     assert (bool(first.status), first_answer in first.err) == (bool(first_answer), True)
-    assert doomed.popen.wait(10) == -signal.SIGKILL
+    assert doomed.popen.wait(30) == -signal.SIGKILL
 
     agent = machine.start()
     if is_claimed:
@@ -166,14 +185,22 @@ def test_when_the_reply_is_lost_enroll_learns_the_outcome_from_the_request(site)
     assert json.loads(enroll.log.read_text())["serial"] == installed["serial"]
 
 
-def test_ctrl_c_before_the_claim_leaves_no_token(site):
+@pytest.fixture
+def sigint():
+    """A shell runs a background job with SIGINT ignored, and its children would inherit that."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_before_the_claim_leaves_no_token(site, sigint):
     start_publishing_issuer(site).kill()  # So the preflight waits.
     machine = Machine(site)
     machine.start().wait_for("enrollable")
     enroll = site.spawn(machine.enroll_command())
     enroll.wait_until(lambda: csrs_of(site), "the preflight")
     enroll.popen.send_signal(signal.SIGINT)
-    assert enroll.popen.wait(10) == 1
+    assert enroll.popen.wait(30) == 1
     assert machine.secrets() == []
 
 

@@ -11,6 +11,7 @@ from lab.usage import peak_memory_mib
 from signet.host import tls
 from signet.host.documents import MAX_BYTES
 from signet.runtime.address import Address
+from tests.support import until
 
 pytestmark = pytest.mark.e2e
 CLIENTS = 300
@@ -30,19 +31,30 @@ def wrong_code(filler, key="content"):
     return json.dumps(envelope, separators=",:").encode()
 
 
-async def send_at_once(address, request, context):
-    """Returns when the listener has answered or dropped every client."""
+async def send_at_once(address, request, context, last_request, last_context):
+    """Returns when the listener has read, or dropped, all that the clients sent.
 
-    async def send():
+    It reads its connections in turn. So once it has dealt with a last request that is as large as
+    any, it has read the others, and there is no need to wait for their deadline.
+    """
+    sent = []
+
+    async def send(request, context):
         async with await trio.open_tcp_stream(str(address.ip), address.port) as tcp:
             stream = trio.SSLStream(tcp, context, https_compatible=True) if context else tcp
             with suppress(trio.BrokenResourceError):
-                await stream.send_all(request)
+                try:
+                    await stream.send_all(request)
+                finally:
+                    sent.append(stream)
                 await stream.receive_some()
 
     async with trio.open_nursery() as nursery:
         for _ in range(CLIENTS):
-            nursery.start_soon(send)
+            nursery.start_soon(send, request, context)
+        await until(lambda: len(sent) == CLIENTS)
+        await send(last_request, last_context)
+        nursery.cancel_scope.cancel()
 
 
 @pytest.mark.parametrize(
@@ -68,8 +80,11 @@ def test_three_hundred_strangers_leave_an_unclaimed_host_under_100_mib(tmp_path,
     with Process(command, tmp_path / "log") as agent:
         agent.wait_for("enrollable")
         [line] = [line for line in agent.events("listening") if line["purpose"] == purpose]
-        context = tls.operator_context() if purpose == "enrollment" and sent != LONG_HELLO else None
+        address = Address.parse(line["address"])
+        secure = tls.operator_context() if purpose == "enrollment" else None
+        context = None if sent == LONG_HELLO else secure
+        last = post(b"x" * MAX_BYTES, b"a:b\n" * 1500) if secure else post(b"")
         for _ in range(2):
-            trio.run(send_at_once, Address.parse(line["address"]), sent, context)
+            trio.run(send_at_once, address, sent, context, last, secure)
         assert peak_memory_mib(agent) < 100
         assert agent.stop() == 0

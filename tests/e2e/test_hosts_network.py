@@ -1,7 +1,9 @@
 """A host with a network of its own, and the agent's default listener."""
 
 import json
+import os
 import shlex
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -27,7 +29,11 @@ def ip(*commands):
 
 @pytest.fixture
 def host_network(tmp_path):
-    """Moves the test into the cluster's network. Gives a way into the host's, a cable away."""
+    """Moves the test into the cluster's network. Gives a way into the host's, joined by a veth."""
+    if os.geteuid() != 0 or not all(map(shutil.which, ("unshare", "ip"))):
+        pytest.skip("needs root, `unshare` and `ip`")
+    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
+        pytest.skip("this machine does not allow network namespaces")
     with (
         open_sandbox() as sandbox,
         sandbox.network(),

@@ -1,7 +1,8 @@
-"""Hosts through restores and changes of the cluster, each on a control plane of its own."""
+"""Hosts through restores and changes of the cluster."""
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 import trustme
@@ -10,15 +11,22 @@ from lab import roles
 from lab.control_plane import ControlPlane
 from lab.machine import Machine, start_publishing_issuer
 from lab.processes import wait_until
+from lab.site import Site
+from tests.e2e import timers
 from tests.host.support import bundle_path, restore, token_of
 
 pytestmark = pytest.mark.e2e
 
 
-@pytest.fixture
-def plane(tmp_path):
+@pytest.fixture(autouse=True)
+def short_timers(monkeypatch):
+    timers.shorten(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
     """It signs tokens with RSA, as kubeadm's do, so that the same claims give the same token."""
-    key = tmp_path / "tokens.key"
+    key = tmp_path_factory.mktemp("plane") / "tokens.key"
     trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.write_to_path(key)
     with ControlPlane(flags=[f"--service-account-key-file={key}"]) as running:
         running.token_key = key
@@ -32,6 +40,19 @@ def issuer(site):
 
 @pytest.fixture
 def machine(site, issuer, signet):
+    return enrol(site, signet)
+
+
+@pytest.fixture
+def lone_machine(signet):
+    """On a control plane of its own, for a test that changes it for good."""
+    with ControlPlane() as plane, closing(Site(plane)) as site:
+        site.token("web")
+        start_publishing_issuer(site)
+        yield enrol(site, signet)
+
+
+def enrol(site, signet):
     machine = Machine(site)
     machine.agent = machine.start()
     machine.agent.wait_for("enrollable")
@@ -52,24 +73,23 @@ def revoke(machine, signet):
     assert signet("host", "revoke", machine.name, "--yes", admin).status == 0
 
 
-def test_a_revocation_outlasts_a_restore_of_the_secret(machine, site, signet):
+def test_a_revocation_shows_in_status_and_outlasts_a_restore_of_the_secret(machine, site, signet):
+    """One test, since the API server takes 10 s to forget a token, and no flag shortens that."""
+
+    def problem():
+        return json.loads(signet("host", "status", "--json", *machine.where).out).get("problem")
+
     plane, [secret], token = site.plane, machine.secrets(), token_of(machine)
+    assert problem() is None
     revoke(machine, signet)
     restore(plane, secret, with_data=False)
     wait_until(lambda: all("data" in each for each in machine.secrets()), "the token controller")
     with plane.client(token) as client:
         wait_until(lambda: client.get(bundle_path(site)).status_code == 401, "a refusal")
+    # Its certificate is still good.
+    assert "answered 401" in wait_until(problem, "`host status` to show the refusal")
     reboot(machine)
     assert "answered 401" in machine.agent.wait_for("renewal failed")["error"]
-
-
-def test_status_shows_a_revocation_while_the_certificate_is_still_good(machine, signet):
-    def problem():
-        return json.loads(signet("host", "status", "--json", *machine.where).out).get("problem")
-
-    assert problem() is None
-    revoke(machine, signet)
-    assert "answered 401" in wait_until(problem, "`host status` to show the refusal")
 
 
 def test_a_host_follows_a_rotation_after_the_issuers_namespace_is_restored(
@@ -77,8 +97,8 @@ def test_a_host_follows_a_rotation_after_the_issuers_namespace_is_restored(
 ):
     plane = site.plane
     issuer.kill()
-    plane.controller_manager("--controllers=namespace")
-    plane.kubectl("delete", "namespace", site.home, "--timeout=90s")
+    with plane.controller_manager("--controllers=namespace"):
+        plane.kubectl("delete", "namespace", site.home, "--timeout=90s")
     site.issuer_token = roles.token_with(
         plane, site.home, "signet", "signet", signer=site.signer_name
     )
@@ -89,8 +109,8 @@ def test_a_host_follows_a_rotation_after_the_issuers_namespace_is_restored(
     )
 
 
-def test_a_host_follows_a_rotation_of_the_clusters_ca(machine, site):
-    plane, new = site.plane, trustme.CA()
+def test_a_host_follows_a_rotation_of_the_clusters_ca(lone_machine):
+    machine, plane, new = lone_machine, lone_machine.site.plane, trustme.CA()
 
     def publish(*cas):
         plane.ca_file.write_bytes(b"".join(ca.cert_pem.bytes() for ca in cas))
@@ -98,9 +118,8 @@ def test_a_host_follows_a_rotation_of_the_clusters_ca(machine, site):
 
     def wait_for_trust_in(count):
         def last():
-            return [line["certificates"] for line in machine.agent.events("cluster CA changed")][
-                -1:
-            ]
+            changes = machine.agent.events("cluster CA changed")
+            return [line["certificates"] for line in changes[-1:]]
 
         machine.agent.wait_until(lambda: last() == [count], "the host to follow the cluster's CA")
 

@@ -112,7 +112,7 @@ def claim_for(machine, **changes):
     plane = machine.site.plane
     return {
         "id": "0123456789abcdef",
-        "assignment": machine.assignment(server=plane.url),
+        "assignment": machine.spec(server=plane.url),
         "token": plane.admin_token,
         "server_ca": plane.ca_file.read_text(),
         "tls_server_name": None,

@@ -1,4 +1,4 @@
-"""`doctor` and `host list` name the hosts that lack a right, and their remedy works."""
+"""`doctor` and `host list` name the hosts that lack a permission, and their remedy works."""
 
 import json
 import shlex
@@ -59,7 +59,7 @@ def with_that_role_lost(site):
         site.plane.admin.delete(f"{RBAC}/namespaces/{site.home}/{plural}").raise_for_status()
 
 
-def with_no_right_to_ask(site):
+def with_no_permission_to_ask(site):
     binding = f"{RBAC}/clusterrolebindings/signet-host:{site.namespace}:database"
     site.plane.admin.delete(binding).raise_for_status()
 
@@ -70,10 +70,10 @@ def with_no_right_to_ask(site):
     [
         (with_the_roles_of_0_2, "warning", "may not outlast a new cluster CA"),
         (with_that_role_lost, "problem", "cannot read the trust bundle"),
-        (with_no_right_to_ask, "problem", "cannot request certificates"),
+        (with_no_permission_to_ask, "problem", "cannot request certificates"),
     ],
 )
-def test_a_missing_right_is_named_and_granted_without_a_visit(
+def test_a_missing_permission_is_named_and_granted_without_a_visit(
     enrolled, site, signet, admin, doctor, listed, change, level, consequence
 ):
     change(site)

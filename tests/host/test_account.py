@@ -33,14 +33,14 @@ async def extra_roles(site):
         ({"kind": "ServiceAccount", "name": "web"}, False),
     ],
 )
-async def test_a_right_counts_however_it_reaches_the_account(site, subject, counts):
+async def test_a_permission_counts_however_it_reaches_the_account(site, subject, counts):
     subject = {key: value.format(site.namespace) for key, value in subject.items()}
     bind(site, MAPS | {"verbs": ["list"]}, subject)
     assert await extra_roles(site) == [f"Role extra in {site.home}"] * counts
 
 
 @pytest.mark.parametrize("group", ["system:authenticated", "system:serviceaccounts"])
-async def test_a_right_of_every_account_counts_too(site, group):
+async def test_a_permission_of_every_account_counts_too(site, group):
     bind(site, MAPS | {"verbs": ["list"]}, {"kind": "Group", "name": group})
     try:
         assert await extra_roles(site) == [f"Role extra in {site.home}"]
@@ -63,14 +63,14 @@ async def test_only_what_a_host_does_not_need_counts(site, rule, counts):
     assert bool(await extra_roles(site)) == counts
 
 
-async def test_a_right_to_a_bare_url_counts(site):
+async def test_a_permission_to_a_bare_url_counts(site):
     needed = CSRS | {"verbs": ["get"]}
     rules = [needed, {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
     role = grant(site.plane, site.namespace, "web", rules)
     assert await extra_roles(site) == [f"ClusterRole {role} cluster-wide"]
 
 
-async def test_only_missing_rights_are_granted(site):
+async def test_only_missing_permissions_are_granted(site):
     name = f"signet-host:{site.namespace}:web"
     async with admin_api(site.plane) as api:
         for _ in range(2):

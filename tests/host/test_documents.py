@@ -43,9 +43,9 @@ def read(tmp_path_factory):
     ],
 )
 def test_host_toml_is_read_however_it_was_saved(read, text):
-    assignment = read(text)
-    assert assignment == HostSpec(**FIELDS)
-    assert str(assignment.identity) == "spiffe://example.com/ns/workloads/sa/database"
+    spec = read(text)
+    assert spec == HostSpec(**FIELDS)
+    assert str(spec.identity) == "spiffe://example.com/ns/workloads/sa/database"
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_a_wrong_host_toml_is_named_with_its_fault(read, text, message):
 @given(st.integers(0, len(TOML)), st.integers(0, 8), st.binary(max_size=6))
 def test_a_damaged_host_toml_is_refused_or_gives_valid_names(read, place, cut, junk):
     with suppress(SignetError):
-        assignment = read(TOML.encode()[:place] + junk + TOML.encode()[place + cut :])
-        assert str(assignment.identity).count("/") == 6
-        assert HostSpec(**documents.plain(assignment)) == assignment
+        spec = read(TOML.encode()[:place] + junk + TOML.encode()[place + cut :])
+        assert str(spec.identity).count("/") == 6
+        assert HostSpec(**documents.plain(spec)) == spec
 
 
 def test_a_claim_survives_being_stored_and_hides_its_token():

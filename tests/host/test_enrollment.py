@@ -56,13 +56,13 @@ OPERATOR_PERMISSIONS = {
 }
 
 
-def operator_without(site, right):
+def operator_without(site, permission):
     rules = [
         {"apiGroups": [group], "resources": [resource], "verbs": [verb]}
         for group, resources in OPERATOR_PERMISSIONS.items()
         for resource, verbs in resources.items()
         for verb in verbs.split()
-        if f"{verb} {resource}" != right
+        if f"{verb} {resource}" != permission
     ]
     roles.grant(site.plane, site.home, "operator", rules)
     return f"--kubeconfig={site.plane.kubeconfig(site.plane.token(site.home, 'operator'))}"
@@ -198,8 +198,8 @@ def test_a_name_belongs_to_one_machine(host, start, signet, site):
 
 def token_for(machine, fingerprint, **changes):
     """As another run of `signet enroll` would make it."""
-    assignment = HostSpec(**machine.assignment(service_account="web", **changes))
-    token = HostToken.new(assignment, fingerprint, openly=False)
+    spec = HostSpec(**machine.spec(service_account="web", **changes))
+    token = HostToken.new(spec, fingerprint, openly=False)
 
     async def create():
         async with admin_api(machine.site.plane) as api:
@@ -257,7 +257,7 @@ def test_a_certificate_that_the_published_bundle_does_not_cover_costs_no_claim(h
     assert_untouched(host)
 
 
-def test_other_rights_are_shown_and_need_consent(host, signet, site, monkeypatch):
+def test_other_permissions_are_shown_and_need_consent(host, signet, site, monkeypatch):
     rule = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
     role = roles.grant(site.plane, site.namespace, "database", [rule])
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
@@ -296,7 +296,7 @@ def test_a_secret_whose_creation_got_no_reply_is_deleted(host, signet, proxy, pl
     assert_untouched(host)
 
 
-def test_the_documented_rights_are_enough_for_an_operator(host, signet, site):
+def test_the_documented_permissions_are_enough_for_an_operator(host, signet, site):
     operator = operator_without(site, None)
     assert signet(*host.enroll_command(operator)).status == 0
     assert signet("host", "revoke", host.name, "--yes", operator).status == 0
@@ -313,24 +313,24 @@ def test_a_token_that_could_not_be_deleted_is_named_and_later_replaced(host, sig
 
 
 @pytest.mark.parametrize(
-    ("right", "is_claimed"),
+    ("permission", "is_claimed"),
     [("create serviceaccounts", False), ("get secrets", False), (f"list {CSRS}", True)],
 )
-def test_the_token_stays_only_if_the_host_has_it(host, signet, site, right, is_claimed):
-    done = signet(*host.enroll_command(operator_without(site, right)))
-    assert (done.status, f"cannot {right.split()[0]} resource" in done.err) == (1, True)
+def test_the_token_stays_only_if_the_host_has_it(host, signet, site, permission, is_claimed):
+    done = signet(*host.enroll_command(operator_without(site, permission)))
+    assert (done.status, f"cannot {permission.split()[0]} resource" in done.err) == (1, True)
     assert ("run this again" in done.err) == is_claimed
     assert len(host.secrets()) == host.state.is_claimed() == is_claimed
 
 
-def test_rights_that_never_apply_stop_the_enrolment(host, signet, proxy, plane, monkeypatch):
+def test_permissions_that_never_apply_stop_the_enrolment(host, signet, proxy, plane, monkeypatch):
     monkeypatch.setattr(preflight, "SETTLE_SECONDS", 0)
     proxy.intercept = lambda call: FORWARD if is_operators(call, plane) else reply(403, "no")
     assert "answered 403" in signet(*host.enroll_command(through(proxy, plane))).err
     assert_untouched(host)
 
 
-def test_the_rehearsal_waits_for_new_rights_to_apply(host, signet, proxy, plane):
+def test_the_preflight_waits_for_new_permissions_to_apply(host, signet, proxy, plane):
     refusals = [reply(403, "not yet")]
 
     def intercept(call):
@@ -351,7 +351,7 @@ def test_of_two_enrolments_at_once_the_loser_withdraws_its_token(host, signet, s
                 api=api,
                 address=Endpoint.parse(pairing.address),
                 code=code,
-                spec=HostSpec(**host.assignment(server=server)),
+                spec=HostSpec(**host.spec(server=server)),
                 issuer_namespace=site.home,
                 operator_ca=None,
                 timeout_seconds=30,
@@ -368,7 +368,7 @@ def test_of_two_enrolments_at_once_the_loser_withdraws_its_token(host, signet, s
 
 async def test_a_secret_that_is_never_filled_in_names_the_controller(machine, proxy):
     proxy.intercept = lambda _: reply(200, "{}")
-    token = HostToken.new(HostSpec(**machine.assignment()), "0" * 16, openly=False)
+    token = HostToken.new(HostSpec(**machine.spec()), "0" * 16, openly=False)
     async with admin_api(machine.site.plane, proxy.url) as api:
         with pytest.raises(SignetError, match="serviceaccount-token controller"):
             await token.create(api, timeout_seconds=0.03)

@@ -107,7 +107,7 @@ def test_an_unclaimed_host_is_alive_but_not_ready(machine, start, log):
         assert client.get("/readyz").text == "not yet enrolled\n"
 
 
-def test_status_is_the_same_on_the_host_and_from_afar(claimed, port, operator, signet, admin):
+def test_status_is_the_same_on_the_host_and_remotely(claimed, port, operator, signet, admin):
     here = status_of(signet, *claimed.where)
     assert here == status_of(signet, f"--address={port}", *operator.flags, admin)
     pinned = f"--fingerprint={here['fingerprint'].lower()}"
@@ -362,7 +362,7 @@ def test_a_secret_that_is_no_token_is_no_host(site, signet, admin):
 def test_revoke_does_not_guess_between_two_tokens(claimed, signet, plane, admin):
     async def add_token():
         async with admin_api(plane) as api:
-            await HostToken.new(HostSpec(**claimed.assignment()), "", openly=False).create(api, 5)
+            await HostToken.new(HostSpec(**claimed.spec()), "", openly=False).create(api, 5)
 
     trio.run(add_token)
     assert "has 2 tokens" in signet("host", "revoke", claimed.name, "--yes", admin).err

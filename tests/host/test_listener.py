@@ -38,7 +38,7 @@ async def test_a_wrong_guess_waits_and_the_owner_does_not(host, log, monkeypatch
         for guess in range(10):
             guessers.start_soon(post, host, CLAIM, claim_for(host), f"{guess:013}")
         await log.wait_for("claim refused")
-        assert json.loads(await post(host, HELLO, host.assignment()))["expiration_seconds"] == 86400
+        assert json.loads(await post(host, HELLO, host.spec()))["expiration_seconds"] == 86400
         assert len(guessers.child_tasks) == 10
         guessers.cancel_scope.cancel()
     assert len(log.events("claim refused")) == 1
@@ -75,16 +75,16 @@ async def test_nothing_of_a_bad_claim_is_stored(host, changes, message):
 async def test_a_claim_whose_api_server_is_silent_is_refused(host, monkeypatch):
     monkeypatch.setattr(handlers, "TRIAL_SECONDS", 0.02)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        assignment = host.assignment(server=f"127.0.0.1:{silent.getsockname()[1]}")
+        spec = host.spec(server=f"127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(SignetError, match="nothing came from"):
-            await post(host, CLAIM, claim_for(host, assignment=assignment))
+            await post(host, CLAIM, claim_for(host, assignment=spec))
 
 
 async def test_a_busy_api_server_costs_no_claim(host, proxy, monkeypatch):
     monkeypatch.setattr(handlers, "BUSY_SECONDS", 0)
     proxy.intercept = once(lambda _: True, lambda: TOO_MANY_REQUESTS)
-    assignment = host.assignment(server=proxy.url)
-    assert await post(host, CLAIM, claim_for(host, assignment=assignment)) == b"{}"
+    spec = host.spec(server=proxy.url)
+    assert await post(host, CLAIM, claim_for(host, assignment=spec)) == b"{}"
 
 
 @pytest.mark.parametrize(
@@ -97,20 +97,20 @@ async def test_a_busy_api_server_costs_no_claim(host, proxy, monkeypatch):
 )
 async def test_a_claim_cannot_override_local_settings(machine, start, settings, message):
     start(machine, **settings)
-    for path, content in ((HELLO, machine.assignment()), (CLAIM, claim_for(machine))):
+    for path, content in ((HELLO, machine.spec()), (CLAIM, claim_for(machine))):
         with pytest.raises(SignetError, match=message):
             await post(machine, path, content)
 
 
 async def test_local_settings_fill_in_what_host_toml_leaves_out(machine, start):
     start(machine, pinned={"signer_name": "a.b/c", "expiration_seconds": 700})
-    offer = json.loads(await post(machine, HELLO, machine.assignment(signer_name=None)))
+    offer = json.loads(await post(machine, HELLO, machine.spec(signer_name=None)))
     assert (offer["signer_name"], offer["expiration_seconds"]) == ("a.b/c", 700)
 
 
 async def test_a_credential_that_appears_later_stops_claims_too(host):
     (host.output_dir / "tls.key").write_text("copied here by hand")
-    for path, content in ((HELLO, host.assignment()), (CLAIM, claim_for(host))):
+    for path, content in ((HELLO, host.spec()), (CLAIM, claim_for(host))):
         with pytest.raises(SignetError, match="holds a credential"):
             await post(host, path, content)
 
@@ -154,7 +154,7 @@ def test_an_oversized_request_is_refused(host):
 
 def test_a_silent_client_is_dropped_and_holds_up_no_other(host, monkeypatch):
     with connect(host.pairing().address):
-        assert trio.run(lambda: post(host, HELLO, host.assignment()))
+        assert trio.run(lambda: post(host, HELLO, host.spec()))
         monkeypatch.setattr(server, "EXCHANGE_SECONDS", 0.05)
         with connect(host.pairing().address) as slow:
             assert slow.recv(1) == b""

@@ -12,9 +12,15 @@ from signet.host.daemon.service import NothingToDoError
 UNIT = CHECKOUT / "systemd/signet-agent.service"
 
 
+def can_review_offline():
+    command = ["systemd-analyze", "--help"]
+    return shutil.which(command[0]) and b"--offline" in subprocess.check_output(command)
+
+
 @pytest.mark.e2e
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 def test_systemd_finds_no_fault_and_little_exposure(tmp_path):
+    if not can_review_offline():
+        pytest.skip("needs systemd-analyze, from systemd 250 or later")
     unit = tmp_path / UNIT.name  # systemd checks that the program exists.
     unit.write_text(UNIT.read_text().replace("/opt/signet/bin/signet", sys.executable))
     verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
