@@ -131,7 +131,7 @@ def grant_permissions(name: Account, kubeconfig: Selection, as_json: bool) -> No
     """Give a service account whichever of a host's permissions it lacks."""
     roles = in_cluster(kubeconfig, lambda api: account.grant_missing(api, name))
     lines = [f"Bound ClusterRole {role} to {name}." for role in roles]
-    text = "\n".join(lines) or f"{name} has the rights that a host needs."
+    text = "\n".join(lines) or f"{name} has the permissions that a host needs."
     report({"account": str(name), "granted": roles}, text, as_json)
 
 

@@ -25,7 +25,7 @@ def machine(site, background):
     warm_up = submit(site)
     wait_until(lambda: is_answered(status_of(site, warm_up)), "the issuer")
     yield Machine(site)
-    # Or `host list` would check the rights of every earlier test's hosts.
+    # Or `host list` would check the permissions of every earlier test's hosts.
     site.plane.admin.delete(f"/api/v1/namespaces/{site.namespace}/secrets")
 
 

@@ -86,9 +86,9 @@ def test_a_missing_permission_is_named_and_granted_without_a_visit(
 
     remedy = [*shlex.split(finding["remedy"])[1:], admin]
     assert "Bound ClusterRole" in signet(*remedy).out
-    wait_until(lambda: [finding["level"] for finding in doctor()] == ["ok"], "the right")
+    wait_until(lambda: [finding["level"] for finding in doctor()] == ["ok"], "the permission")
     assert listed(enrolled.name) is None
-    assert "has the rights" in signet(*remedy).out
+    assert "has the permissions" in signet(*remedy).out
     publish(site, roots := site.bundle_file.read_text() + new_root(site))
     wait_until(lambda: enrolled.state.bundle_file.read_text() == roots, "the new root")
 

@@ -113,7 +113,7 @@ class Enrollment:
         name = self.spec.account
         if others := await account.extra_roles(self.api, name):
             listed = "".join(f"\n  {role}" for role in others)
-            self.confirm(f"The host would gain these other rights of {name}:{listed}")
+            self.confirm(f"The host would gain these other permissions of {name}:{listed}")
         await account.prepare(self.api, name)
 
     async def _send_claim(self, token: HostToken, offer: Offer, roots: bytes) -> bool:

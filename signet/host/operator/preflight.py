@@ -57,9 +57,8 @@ async def check(
         if has_own_route:
             with suppress(RouteError):
                 await _check_route(claim.cluster(), claim, timeout_seconds)
-        elif (
-            error.status != 401
-        ):  # After a 401, the same name may lead the host to the real server.
+        # A 401 may come from a gateway that only operators reach under this name.
+        elif error.status != 401:
             raise SignetError(
                 f"{cluster.server} {error}; if that is a gateway, set server in host.toml to an"
                 " address of the API server itself"
