@@ -18,7 +18,7 @@ from signet.errors import SignetError
 from signet.host.code import PairingCode
 from signet.host.daemon import handlers
 from signet.host.operator import outcome, preflight
-from signet.host.operator.client import Endpoint, HostClient
+from signet.host.operator.client import Endpoint
 from signet.host.operator.enrollment import Enrollment
 from signet.host.operator.tokens import HostToken
 from signet.host.protocol import ID_LABEL
@@ -38,7 +38,7 @@ from tests.support import admin_api
 
 CSRS = "certificatesigningrequests"
 # As docs/hosts.md lists them.
-OPERATOR_RIGHTS = {
+OPERATOR_PERMISSIONS = {
     "": {
         "namespaces": "get",
         "configmaps": "get",
@@ -56,13 +56,13 @@ OPERATOR_RIGHTS = {
 }
 
 
-def operator_without(site, right):
+def operator_without(site, permission):
     rules = [
         {"apiGroups": [group], "resources": [resource], "verbs": [verb]}
-        for group, resources in OPERATOR_RIGHTS.items()
+        for group, resources in OPERATOR_PERMISSIONS.items()
         for resource, verbs in resources.items()
         for verb in verbs.split()
-        if f"{verb} {resource}" != right
+        if f"{verb} {resource}" != permission
     ]
     roles.grant(site.plane, site.home, "operator", rules)
     return f"--kubeconfig={site.plane.kubeconfig(site.plane.token(site.home, 'operator'))}"
@@ -198,12 +198,12 @@ def test_a_name_belongs_to_one_machine(host, start, signet, site):
 
 def token_for(machine, fingerprint, **changes):
     """As another run of `signet enroll` would make it."""
-    assignment = HostSpec(**machine.assignment(service_account="web", **changes))
-    token = HostToken.new(assignment, fingerprint, openly=False)
+    spec = HostSpec(**machine.spec(service_account="web", **changes))
+    token = HostToken.new(spec, fingerprint, openly=False)
 
     async def create():
         async with admin_api(machine.site.plane) as api:
-            await token.create(api, patience=30)
+            await token.create(api, timeout_seconds=30)
 
     trio.run(create)
     return token
@@ -230,11 +230,11 @@ def test_a_hosts_word_deletes_no_token_of_another_name(host, signet):
 
 
 @pytest.mark.parametrize(
-    ("account", "patience", "message", "left"),
+    ("account", "timeout_seconds", "message", "left"),
     [("web", 30, "another claim", 1), ("other", 0.2, "keeps its token", 2)],
 )
 def test_a_label_counts_only_on_a_request_of_the_hosts_account(
-    machine, site, account, patience, message, left
+    machine, site, account, timeout_seconds, message, left
 ):
     ours, rival = (token_for(machine, f"key of {machine.name}") for _ in range(2))
     csr = site.csr(account)
@@ -244,7 +244,7 @@ def test_a_label_counts_only_on_a_request_of_the_hosts_account(
 
     async def learn_outcome():
         async with admin_api(site.plane) as api:
-            await outcome.first_request(api, ours, patience, is_confirmed=False)
+            await outcome.first_request(api, ours, timeout_seconds, is_confirmed=False)
 
     with pytest.raises(SignetError, match=message):
         trio.run(learn_outcome)
@@ -257,7 +257,7 @@ def test_a_certificate_that_the_published_bundle_does_not_cover_costs_no_claim(h
     assert_untouched(host)
 
 
-def test_other_rights_are_shown_and_need_consent(host, signet, site, monkeypatch):
+def test_other_permissions_are_shown_and_need_consent(host, signet, site, monkeypatch):
     rule = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
     role = roles.grant(site.plane, site.namespace, "database", [rule])
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
@@ -296,7 +296,7 @@ def test_a_secret_whose_creation_got_no_reply_is_deleted(host, signet, proxy, pl
     assert_untouched(host)
 
 
-def test_the_documented_rights_are_enough_for_an_operator(host, signet, site):
+def test_the_documented_permissions_are_enough_for_an_operator(host, signet, site):
     operator = operator_without(site, None)
     assert signet(*host.enroll_command(operator)).status == 0
     assert signet("host", "revoke", host.name, "--yes", operator).status == 0
@@ -313,24 +313,24 @@ def test_a_token_that_could_not_be_deleted_is_named_and_later_replaced(host, sig
 
 
 @pytest.mark.parametrize(
-    ("right", "is_claimed"),
+    ("permission", "is_claimed"),
     [("create serviceaccounts", False), ("get secrets", False), (f"list {CSRS}", True)],
 )
-def test_the_token_stays_only_if_the_host_has_it(host, signet, site, right, is_claimed):
-    done = signet(*host.enroll_command(operator_without(site, right)))
-    assert (done.status, f"cannot {right.split()[0]} resource" in done.err) == (1, True)
+def test_the_token_stays_only_if_the_host_has_it(host, signet, site, permission, is_claimed):
+    done = signet(*host.enroll_command(operator_without(site, permission)))
+    assert (done.status, f"cannot {permission.split()[0]} resource" in done.err) == (1, True)
     assert ("run this again" in done.err) == is_claimed
     assert len(host.secrets()) == host.state.is_claimed() == is_claimed
 
 
-def test_rights_that_never_apply_stop_the_enrolment(host, signet, proxy, plane, monkeypatch):
+def test_permissions_that_never_apply_stop_the_enrolment(host, signet, proxy, plane, monkeypatch):
     monkeypatch.setattr(preflight, "SETTLE_SECONDS", 0)
     proxy.intercept = lambda call: FORWARD if is_operators(call, plane) else reply(403, "no")
     assert "answered 403" in signet(*host.enroll_command(through(proxy, plane))).err
     assert_untouched(host)
 
 
-def test_the_rehearsal_waits_for_new_rights_to_apply(host, signet, proxy, plane):
+def test_the_preflight_waits_for_new_permissions_to_apply(host, signet, proxy, plane):
     refusals = [reply(403, "not yet")]
 
     def intercept(call):
@@ -349,12 +349,12 @@ def test_of_two_enrolments_at_once_the_loser_withdraws_its_token(host, signet, s
         async with admin_api(site.plane) as api:
             await Enrollment(
                 api=api,
-                host=HostClient(Endpoint.parse(pairing.address), [code.fingerprint]),
+                address=Endpoint.parse(pairing.address),
                 code=code,
-                assignment=HostSpec(**host.assignment(server=server)),
+                spec=HostSpec(**host.spec(server=server)),
                 issuer_namespace=site.home,
                 operator_ca=None,
-                patience=30,
+                timeout_seconds=30,
                 confirm=pytest.fail,
             ).run()
 
@@ -368,10 +368,10 @@ def test_of_two_enrolments_at_once_the_loser_withdraws_its_token(host, signet, s
 
 async def test_a_secret_that_is_never_filled_in_names_the_controller(machine, proxy):
     proxy.intercept = lambda _: reply(200, "{}")
-    token = HostToken.new(HostSpec(**machine.assignment()), "0" * 16, openly=False)
+    token = HostToken.new(HostSpec(**machine.spec()), "0" * 16, openly=False)
     async with admin_api(machine.site.plane, proxy.url) as api:
         with pytest.raises(SignetError, match="serviceaccount-token controller"):
-            await token.create(api, patience=0.03)
+            await token.create(api, timeout_seconds=0.03)
 
 
 @pytest.mark.parametrize(
