@@ -8,7 +8,7 @@ import trio
 
 from signet.agent.settings import Settings
 from signet.errors import SignetError
-from signet.http.client import Transport
+from signet.http.client import HttpClient
 from signet.runtime import bearer, log
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
@@ -63,21 +63,20 @@ class Reloader:
     async def _send(self) -> None:
         settings = self._settings
         url = f"http://{settings.reload_address}/reload"
-        headers = {"Connection": "close"}
+        headers = [(b"Connection", b"close")]
         if settings.reload_token_file:
             token = bearer.read(settings.reload_token_file, "--reload-token-file")
-            headers["Authorization"] = f"Bearer {token}"
+            headers.append((b"Authorization", f"Bearer {token}".encode()))
         try:
             with trio.fail_after(settings.timeout_seconds):
-                # A bare transport knows no proxy and follows no redirect, so the token stays here.
-                request = httpx.Request("POST", url, headers=headers)
-                response = await Transport().handle_async_request(request)
-                await response.aclose()
+                # The client has no proxy and follows no redirect, so the token stays on this host.
+                reply = await HttpClient(httpx.URL(url)).send("POST", b"/reload", (*headers,), b"")
+                reply.close()
         except (httpx.TransportError, trio.TooSlowError) as error:
             raise SignetError(
                 f"no answer from {url}: {str(error) or 'timed out'}; if no proxy"
                 " listens there, set --reload-address none"
             ) from error
-        if not response.is_success:
-            remedy = _REMEDIES.get(response.status_code, "see the proxy's log")
-            raise SignetError(f"{url} answered {response.status_code}; {remedy}")
+        if not reply.is_success:
+            remedy = _REMEDIES.get(reply.status, "see the proxy's log")
+            raise SignetError(f"{url} answered {reply.status}; {remedy}")

@@ -1,10 +1,13 @@
-"""An httpx transport for one server: h11 on trio, with a stack of idle connections.
+"""An HTTP client for one server: h11 on trio, with a stack of idle connections.
 
-httpx's own connection pool is not used because, with it, the issuer took about three times the CPU.
+It takes httpx's URLs and raises its errors. httpx's own connection pool is not used because, with
+it, the issuer took about three times the CPU; nor are its requests and responses, which added a
+seventh to the cost of a write.
 """
 
+import functools
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
@@ -20,6 +23,8 @@ from signet.http.proxy import PORTS, Proxy
 # Below the idle timeouts of common load balancers.
 KEEP_ALIVE_SECONDS = 30
 
+Headers = tuple[tuple[bytes, bytes], ...]
+
 
 @attrs.define
 class _Connection:
@@ -33,38 +38,50 @@ class _Connection:
         return trio.current_time() - self.idle_since < KEEP_ALIVE_SECONDS and self.socket.is_idle()
 
 
-class Transport(httpx.AsyncBaseTransport):
-    """Sends each request on a connection of its own, reusing idle ones. Callers set deadlines."""
+class HttpClient:
+    """Sends each request on a connection of its own, reusing idle ones. Callers set deadlines.
 
-    def __init__(self, tls: ssl.SSLContext | None = None, proxy: Proxy | None = None) -> None:
-        self._tls = tls
+    It follows no redirect, and uses no proxy but the one that it is given.
+    """
+
+    def __init__(
+        self,
+        server: httpx.URL,
+        tls: ssl.SSLContext | None = None,
+        proxy: Proxy | None = None,
+        tls_name: str | None = None,
+    ) -> None:
+        assert tls or server.scheme == "http"
+        self._server = server
+        self._tls = tls if server.scheme == "https" else None
         self._proxy = proxy
+        self._tls_name = tls_name or server.raw_host
+        self._host = (b"Host", server.netloc)
         self._idle: list[_Connection] = []
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def send(
+        self, method: str, target: bytes, headers: Headers, body: bytes | None = None
+    ) -> "Reply":
+        """Returns once the reply's head has come. The caller must close the reply."""
+        length = () if body is None else ((b"Content-Length", b"%d" % len(body)),)
         with _as_httpx_errors():
-            connection = self._reuse() or await self._connect(request)
+            checked = _checked((self._host, *headers, *length))
+            connection = self._reuse() or await self._connect()
             try:
-                reply = await connection.http.ask(
-                    request.method, _target(request), request.headers.raw, request.content
-                )
+                head = await connection.http.ask(method, target, checked, body or b"")
             except BaseException:
                 self._release(connection)
                 raise
-        return httpx.Response(
-            reply.status_code, headers=reply.headers.raw_items(), stream=_Body(self, connection)
-        )
+        return Reply(head.status_code, dict(head.headers), self, connection)
 
-    async def aclose(self) -> None:
-        self._close_idle()
+    def close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().socket.close()
 
-    async def _connect(self, request: httpx.Request) -> _Connection:
-        url, port = request.url, request.url.port or PORTS[request.url.scheme]
-        tls = self._tls if url.scheme == "https" else None
-        assert tls or url.scheme == "http"
-        name = request.extensions.get("sni_hostname") or url.raw_host
+    async def _connect(self) -> _Connection:
+        url, tls, name = self._server, self._tls, self._tls_name
         if not (self._proxy and tls):
-            socket = await ClientSocket.open(url.raw_host, port, tls, name)
+            socket = await ClientSocket.open(url.raw_host, url.port or PORTS[url.scheme], tls, name)
             return _Connection(socket, HttpConnection(socket))
         socket = await self._proxy.tunnel_to(url)
         with socket.closed_on_failure():
@@ -89,32 +106,38 @@ class Transport(httpx.AsyncBaseTransport):
         else:
             # Whatever broke this connection has probably broken the idle ones too.
             connection.socket.close()
-            self._close_idle()
-
-    def _close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().socket.close()
-
-
-def _target(request: httpx.Request) -> bytes:
-    """httpx's `target` extension spares the parsing of a URL for each request."""
-    return bytes(request.extensions.get("target") or request.url.raw_path)
+            self.close_idle()
 
 
 @attrs.frozen
-class _Body(httpx.AsyncByteStream):
-    """A reply's body. Closing it gives the connection back to the transport."""
+class Reply:
+    """A reply whose body is still to be read. Closing it gives the connection back."""
 
-    transport: Transport
-    connection: _Connection
+    status: int
+    _headers: dict[bytes, bytes]
+    _client: HttpClient
+    _connection: _Connection
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
+    def header(self, lower_case_name: bytes) -> str:
+        return self._headers.get(lower_case_name, b"").decode("latin-1")
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with _as_httpx_errors():
-            while isinstance(event := await self.connection.http.next_event(), h11.Data):
+            while isinstance(event := await self._connection.http.next_event(), h11.Data):
                 yield event.data
 
-    async def aclose(self) -> None:
-        self.transport._release(self.connection)
+    def close(self) -> None:
+        self._client._release(self._connection)
+
+
+@functools.lru_cache(maxsize=32)
+def _checked(headers: Headers) -> Sequence[tuple[bytes, bytes]]:
+    """h11 does not check again what it has checked, and a token is a kilobyte long."""
+    return h11.Request(method="GET", target="/", headers=list(headers)).headers
 
 
 @contextmanager

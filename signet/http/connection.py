@@ -1,5 +1,6 @@
 """HTTP/1.1 on any stream: what the server and the clients have in common."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import attrs
@@ -21,10 +22,10 @@ class HttpConnection:
     state: h11.Connection = attrs.field(factory=lambda: h11.Connection(h11.CLIENT))
 
     async def ask(
-        self, method: str, target: bytes, headers: list[tuple[bytes, bytes]], body: bytes
+        self, method: str, target: bytes, headers: Sequence[tuple[bytes, bytes]], body: bytes
     ) -> h11.Response:
         """Send a request, and return the reply's head. The body is read afterwards."""
-        head = h11.Request(method=method, target=target, headers=headers)
+        head = h11.Request(method=method, target=target, headers=headers)  # type: ignore[arg-type]
         events = (head, h11.Data(body), h11.EndOfMessage())
         await self.stream.send_all(b"".join([self.state.send(event) or b"" for event in events]))
         while not isinstance(reply := await self.next_event(), h11.Response):

@@ -5,7 +5,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from typing import Self
 from urllib.parse import urlencode
 
@@ -13,6 +13,7 @@ import httpx
 import trio
 
 from signet.errors import SignetError, printable
+from signet.http.client import Headers, Reply
 from signet.kube import nesting
 from signet.kube.endpoint import Cluster
 from signet.kube.objects import Metadata
@@ -28,10 +29,10 @@ LARGE_REPLY_BYTES = 64 * 1024
 KUBECTL_RETRIES = 10
 
 NO_ANSWER = 0
-_JSON = "application/json"
+_JSON = b"application/json"
 # Asks for the metadata alone in a write's reply, which saves both ends CPU.
-_METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
-_METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_METADATA = _JSON + b";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + _JSON
+_METADATA_LIST = _JSON + b";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 
@@ -94,7 +95,7 @@ class Api:
 
     async def close_idle(self) -> None:
         """Close idle connections. The next call opens a new one."""
-        await self._session.close_idle()
+        self._session.close_idle()
 
     async def get(self, path: str, **query: str | int) -> Json:
         return await self._call("GET", _target(path, query))
@@ -111,15 +112,16 @@ class Api:
     async def create_named(self, path: str, body: Json) -> None:
         """Create by server-side apply, which unlike POST a role can limit to one name."""
         # The field manager depends on the content, so another writer conflicts, not overwrites.
-        manager = f"signet-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:8]}"
+        content = json.dumps(body).encode()
+        manager = f"signet-{hashlib.sha256(content).hexdigest()[:8]}"
         # To check for unknown fields, the API server would parse the body a second time.
-        target = _target(path, {"fieldManager": manager, "fieldValidation": "Ignore"})
-        await self._call("PATCH", target, body, "application/apply-patch+yaml", _METADATA)
+        target = f"{path}?fieldManager={manager}&fieldValidation=Ignore"
+        await self._call("PATCH", target, content, b"application/apply-patch+yaml", _METADATA)
 
     async def patch(self, path: str, version: str, changes: Json) -> None:
         """Change an object only if it is still at `version`."""
         body = changes | {"metadata": changes.get("metadata", {}) | {"resourceVersion": version}}
-        await self._call("PATCH", path, body, "application/merge-patch+json", _METADATA)
+        await self._call("PATCH", path, body, b"application/merge-patch+json", _METADATA)
 
     async def set_status(
         self, path: str, metadata: Metadata, signer_name: str, status: Json
@@ -148,8 +150,8 @@ class Api:
         # Of Secrets we list only the metadata, so that no token leaves the API server.
         accept = _METADATA_LIST if path.endswith("/secrets") else _JSON
         with self._deadline() as scope:
-            reply = await self._send(scope, "GET", _target(path, query), {"Accept": accept})
-            async with aclosing(reply):
+            reply = await self._send(scope, "GET", _target(path, query), ((b"Accept", accept),))
+            with closing(reply):
                 scope.deadline = math.inf
                 yield aiter(reply)
 
@@ -183,12 +185,12 @@ class Api:
         self,
         method: str,
         target: str,
-        body: Json | None = None,
-        content_type: str = _JSON,
-        accept: str = _JSON,
+        body: Json | bytes | None = None,
+        content_type: bytes = _JSON,
+        accept: bytes = _JSON,
     ) -> Json:
-        headers = {"Accept": accept, "Content-Type": content_type}
-        content = None if body is None else json.dumps(body).encode()
+        headers = ((b"Accept", accept), (b"Content-Type", content_type))
+        content = json.dumps(body).encode() if isinstance(body, dict) else body
         await self.authenticate()
         with self._deadline() as scope:
             text = await self._read(await self._send(scope, method, target, headers, content))
@@ -217,28 +219,27 @@ class Api:
         scope: trio.CancelScope,
         method: str,
         target: str,
-        headers: dict[str, str],
+        headers: Headers,
         content: bytes | None = None,
-    ) -> httpx.AsyncByteStream:
+    ) -> Reply:
         """The body of a success, which the caller must close."""
         if len(target) > MAX_TARGET_LENGTH:
             raise ApiError(414, "the object's name is too long for a URL")
         retries = self._retries
         while True:
-            response = await self._session.send(method, target, headers, content)
-            self.clock.observe(response.headers.get("Date", ""))
-            assert isinstance(response.stream, httpx.AsyncByteStream)
-            if response.is_success:
-                return response.stream
-            message = _message(await self._read(response.stream))
-            error = self.failure(response.status_code, message, _retry_after(response))
-            if not (retries and error.is_transient and "Retry-After" in response.headers):
+            reply = await self._session.send(method, target, headers, content)
+            self.clock.observe(reply.header(b"date"))
+            if reply.is_success:
+                return reply
+            message, wait = _message(await self._read(reply)), reply.header(b"retry-after")
+            error = self.failure(reply.status, message, _seconds(wait))
+            if not (retries and error.is_transient and wait):
                 raise error
             retries -= 1
             scope.relative_deadline = error.retry_after + CALL_SECONDS
             await trio.sleep(error.retry_after)
 
-    async def _read(self, reply: httpx.AsyncByteStream) -> bytearray:
+    async def _read(self, reply: Reply) -> bytearray:
         body, has_lock = bytearray(), False
         try:
             async for chunk in reply:
@@ -253,7 +254,7 @@ class Api:
         finally:
             if has_lock:
                 self._large_reply.release()
-            await reply.aclose()
+            reply.close()
         return body
 
 
@@ -268,6 +269,5 @@ def _message(body: bytearray) -> str:
     return body.decode(errors="replace").strip()
 
 
-def _retry_after(response: httpx.Response) -> float:
-    seconds = response.headers.get("Retry-After", "")
-    return min(float(seconds), MAX_RETRY_AFTER_SECONDS) if seconds.isdecimal() else 0.0
+def _seconds(retry_after: str) -> float:
+    return min(float(retry_after), MAX_RETRY_AFTER_SECONDS) if retry_after.isdecimal() else 0.0

@@ -25,7 +25,7 @@ class Resource:
         return f"{self.group}/{self.version}" if self.group else self.version
 
     def within(self, namespace: str | None) -> "Resource":
-        return attrs.evolve(self, namespace=namespace)
+        return Resource(self.plural, self.group, self.version, namespace)
 
     def path(self, name: str | None = None, subresource: str | None = None) -> str:
         scope = ("namespaces", self.namespace) if self.namespace else ()

@@ -1,14 +1,12 @@
 """Authenticated connections to the API server, renewed as credentials change."""
 
 import math
-from collections.abc import Iterable
 
-import httpx
 import trio
 
 from signet import __version__
 from signet.http import tls
-from signet.http.client import Transport
+from signet.http.client import Headers, HttpClient, Reply
 from signet.http.proxy import Proxy
 from signet.http.proxy_env import proxy_for
 from signet.kube.endpoint import Cluster, Credentials
@@ -22,8 +20,8 @@ class Session:
         self._credentials: Credentials | None = None
         self._good_until = -math.inf
         self._refreshing = trio.Lock()
-        self._transport = Transport()
-        self._headers: list[tuple[bytes, bytes]] = []
+        self._client: HttpClient | None = None
+        self._headers: Headers = ()
         self._prefix = cluster.server.raw_path.rstrip(b"/")
 
     async def refresh(self) -> None:
@@ -32,50 +30,38 @@ class Session:
             return
         async with self._refreshing:
             if trio.current_time() >= self._good_until:
-                await self._adopt(await self._cluster.credentials())
+                self._adopt(await self._cluster.credentials())
 
     def invalidate(self) -> None:
         """The server refused our credentials, or we its certificate: read the files again."""
         self._good_until = -math.inf
         self._cluster.invalidate()
 
-    async def send(
-        self, method: str, target: str, headers: dict[str, str], content: bytes | None
-    ) -> httpx.Response:
-        cluster = self._cluster
-        request = httpx.Request(
-            method,
-            cluster.server,
-            headers=self._headers + _encoded(headers.items()),
-            content=content,
-            extensions={
-                "target": self._prefix + target.encode(),
-                "sni_hostname": cluster.tls_server_name,
-            },
-        )
-        return await self._transport.handle_async_request(request)
+    async def send(self, method: str, target: str, headers: Headers, body: bytes | None) -> Reply:
+        assert self._client, "refresh comes first"
+        path = self._prefix + target.encode()
+        return await self._client.send(method, path, self._headers + headers, body)
 
-    async def close_idle(self) -> None:
-        await self._transport.aclose()
+    def close_idle(self) -> None:
+        if self._client:
+            self._client.close_idle()
 
-    async def _adopt(self, new: Credentials) -> None:
+    def _adopt(self, new: Credentials) -> None:
         old = self._credentials
         if not old or (old.authorities, old.key_and_chain) != (new.authorities, new.key_and_chain):
-            previous, self._transport = self._transport, self._new_transport(new)
-            await previous.aclose()
+            client = self._new_client(new)
+            self.close_idle()
+            self._client = client
         self._credentials = new
         self._good_until = trio.current_time() + new.good_for_seconds
         headers = [("User-Agent", f"signet/{__version__}"), *new.headers]
         if new.token:
             headers.append(("Authorization", f"Bearer {new.token}"))
-        self._headers = _encoded(headers)
+        self._headers = tuple((name.encode(), value.encode()) for name, value in headers)
 
-    def _new_transport(self, credentials: Credentials) -> Transport:
+    def _new_client(self, credentials: Credentials) -> HttpClient:
+        cluster = self._cluster
         context = tls.client_context(credentials.authorities, credentials.key_and_chain)
-        proxy = self._cluster.proxy_url or proxy_for(self._cluster.server)
-        return Transport(context, Proxy.parse(proxy, credentials.authorities) if proxy else None)
-
-
-def _encoded(headers: Iterable[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
-    """httpx would take only ASCII, and a name to impersonate may be any text."""
-    return [(name.encode(), value.encode()) for name, value in headers]
+        proxy_url = cluster.proxy_url or proxy_for(cluster.server)
+        proxy = Proxy.parse(proxy_url, credentials.authorities) if proxy_url else None
+        return HttpClient(cluster.server, context, proxy, cluster.tls_server_name)

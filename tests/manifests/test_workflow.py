@@ -51,7 +51,7 @@ def test_ci_tries_the_floor_of_every_dependency():
     for name, versions in admitted().items():
         [floor] = [bound.version for bound in versions if bound.operator == ">="]
         assert (name, Version(pinned[name])) == (name, Version(floor))
-    assert "scripts/test --lowest" in (CHECKOUT / ".ci/run").read_text().splitlines()
+    assert "scripts/test --lowest --no-skips" in (CHECKOUT / ".ci/run").read_text().splitlines()
 
 
 @pytest.mark.parametrize(("name", "version"), [("click", "8.3.3"), ("httpx", "1.0.dev6")])
