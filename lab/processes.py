@@ -15,8 +15,11 @@ SIGNET = (sys.executable, "-m", "signet")
 
 
 def free_port() -> int:
+    """It is left in TIME_WAIT: a server can bind it, but for a minute nobody else is given it."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+        with socket.create_connection(address := listener.getsockname()):
+            listener.accept()[0].close()
+        return int(address[1])
 
 
 def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 30) -> T:
