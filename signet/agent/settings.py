@@ -9,6 +9,7 @@ import attrs
 
 from signet.errors import SettingError
 from signet.pki.names import SpiffeId
+from signet.pki.profile import Profile
 from signet.runtime.address import Address
 
 
@@ -19,6 +20,7 @@ class CsrSpec:
     identity: SpiffeId
     signer_name: str
     lifetime: timedelta
+    profile: Profile = Profile.INTERLINK
     timeout_seconds: float = 30
     poll_seconds: float = 0.25
     labels: dict[str, str] = attrs.field(factory=dict)  # For each CSR.
@@ -33,6 +35,8 @@ class Settings(CsrSpec):
     output_dir: Path
     reload_address: Address | None = None
     reload_token_file: Path | None = None
+    workload_api_socket: Path | None = None
+    key_mode: int = 0o640  # Of the files that hold the key.
     health_address: Address | None = None
     metrics_address: Address | None = None
 

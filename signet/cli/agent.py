@@ -15,6 +15,7 @@ from signet.cli._settings import ADDRESS, MAX_SECONDS, OPTIONAL_ADDRESS, PATH, e
 from signet.kube import cluster
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.pki.names import Account, SpiffeId
+from signet.pki.profile import Profile
 from signet.runtime import lifecycle
 from signet.runtime.address import Address
 
@@ -58,6 +59,13 @@ _IDENTITY = ("trust_domain", "namespace", "service_account")
 )
 @_host.output_dir
 @setting(
+    "--profile",
+    "SIGNET_AGENT_PROFILE",
+    "With service: an ECDSA key and DNS names, from an issuer that has --service-profile.",
+    type=click.Choice([profile.value for profile in Profile], case_sensitive=False),
+    default=Profile.INTERLINK.value,
+)
+@setting(
     "--expiration-seconds",
     "SIGNET_AGENT_EXPIRATION_SECONDS",
     "The lifetime to request.",
@@ -99,6 +107,12 @@ _IDENTITY = ("trust_domain", "namespace", "service_account")
     type=PATH,
 )
 @setting(
+    "--workload-api-socket",
+    "SIGNET_AGENT_WORKLOAD_API_SOCKET",
+    "Serve the SPIFFE Workload API on this Unix socket. Whoever can connect gets the key.",
+    type=PATH,
+)
+@setting(
     "--health-address",
     "SIGNET_AGENT_HEALTH_ADDRESS",
     "Serves /healthz, and /readyz once a valid credential is in place.",
@@ -136,12 +150,14 @@ def command(
     signer_name: str,
     ca_bundle: Path,
     output_dir: Path,
+    profile: str,
     expiration_seconds: int,
     renew_before_seconds: int | None,
     request_timeout_seconds: int,
     poll_interval_millis: int,
     reload_address: Address | None,
     reload_token_file: Path | None,
+    workload_api_socket: Path | None,
     health_address: Address | None,
     metrics_address: Address | None,
     kubeconfig: cluster.Selection,
@@ -164,6 +180,8 @@ def command(
         poll_seconds=poll_interval_millis / 1000,
         reload_address=reload_address,
         reload_token_file=reload_token_file,
+        profile=Profile(profile),
+        workload_api_socket=workload_api_socket,
         health_address=health_address,
         metrics_address=metrics_address,
     )
