@@ -5,7 +5,6 @@ import secrets
 
 import attrs
 import trio
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from signet.agent.schedule import poll_gap
 from signet.agent.settings import CsrSpec
@@ -14,7 +13,7 @@ from signet.kube.client import Api, tolerating
 from signet.kube.csr import SigningRequest
 from signet.kube.rbac import Permission
 from signet.kube.resources import MANAGED_BY, SIGNING_REQUESTS, Json
-from signet.pki import pem
+from signet.pki import keys, pem
 from signet.pki.leaf import USAGES, Svid, request_for
 
 # A request that has had no answer for this long is abandoned, and a new one is made.
@@ -34,7 +33,7 @@ class GoneError(SignetError):
 class _Outstanding:
     """A request that has no answer yet, with its key."""
 
-    key: Ed25519PrivateKey = attrs.field(factory=Ed25519PrivateKey.generate, repr=False)
+    key: keys.PrivateKey = attrs.field(repr=False)
     # Named here, not by the server, so that a create whose reply was lost can be repeated.
     name: str = attrs.field(factory=lambda: f"signet-{secrets.token_hex(8)}")
     since: float = attrs.field(factory=trio.current_time)
@@ -58,7 +57,7 @@ class Requester:
         # Before our deadline starts: a credential plugin may take longer, and has its own.
         await self._api.authenticate()
         if not self._outstanding or self._outstanding.age > STALE_SECONDS:
-            self._outstanding = _Outstanding()
+            self._outstanding = _Outstanding(keys.generate(self._spec.profile))
         request, spec = self._outstanding, self._spec
         with trio.move_on_after(spec.timeout_seconds):
             csr = await self._answer(request)
@@ -97,7 +96,7 @@ class Requester:
         return csr_manifest(metadata, self._spec, request.key)
 
 
-def csr_manifest(metadata: Json, spec: CsrSpec, key: Ed25519PrivateKey) -> Json:
+def csr_manifest(metadata: Json, spec: CsrSpec, key: keys.PrivateKey) -> Json:
     return {
         "metadata": metadata,
         "spec": {
@@ -109,7 +108,7 @@ def csr_manifest(metadata: Json, spec: CsrSpec, key: Ed25519PrivateKey) -> Json:
     }
 
 
-def _svid(key: Ed25519PrivateKey, csr: SigningRequest | None) -> Svid:
+def _svid(key: keys.PrivateKey, csr: SigningRequest | None) -> Svid:
     if csr is None:
         raise GoneError("it was deleted before it had an answer")
     if verdict := csr.why_refused():

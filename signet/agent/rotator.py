@@ -11,7 +11,7 @@ from signet.agent.settings import Settings
 from signet.agent.trust import TrustFile
 from signet.errors import SignetError
 from signet.kube.client import Api
-from signet.pki import pem
+from signet.pki import keys, pem
 from signet.pki.authority import BACKDATE, dates, is_in_date, serial
 from signet.pki.leaf import Svid
 from signet.runtime import log
@@ -119,6 +119,8 @@ class SvidRotator:
 
     def _check(self, svid: Svid) -> None:
         settings = self._settings
+        if keys.profile_of(svid.key.public_key()) is not settings.profile:
+            raise SignetError(f"the key is not of the type for --profile {settings.profile}")
         svid.check(settings.identity, settings.lifetime, self.trust.bundle.value, self._clock())
 
     def _check_skew(self, svid: Svid, waited: timedelta) -> None:

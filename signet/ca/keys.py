@@ -26,7 +26,7 @@ class Keys:
     @classmethod
     def parse(cls, text: bytes) -> Self:
         uris = uris_in(text)
-        return cls(pem.private_keys(text) if b"-----BEGIN" in text or not uris else [], uris)
+        return cls(pem.ed25519_keys(text) if b"-----BEGIN" in text or not uris else [], uris)
 
     def pair_with(self, root: x509.Certificate) -> Authority | None:
         public_key = root.public_key()

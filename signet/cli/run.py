@@ -12,6 +12,7 @@ from signet.issuer.config import IssuerConfig
 from signet.issuer.service import Issuer
 from signet.kube import cluster
 from signet.kube.cluster import Selection
+from signet.pki import names
 from signet.pki.leaf import MIN_LIFETIME_SECONDS
 from signet.runtime import files, lifecycle
 
@@ -88,6 +89,19 @@ def _key_source(text: str) -> Path | Pkcs11Uri:
     "SIGNET_POD_CERTIFICATES",
     "Also sign PodCertificateRequests, and keep a ClusterTrustBundle.",
     is_flag=True,
+)
+@setting(
+    "--service-profile",
+    "SIGNET_SERVICE_PROFILE",
+    "Also sign ECDSA P-256 keys, with DNS names such as ACCOUNT.NAMESPACE.svc.",
+    is_flag=True,
+)
+@setting(
+    "--cluster-domain",
+    "SIGNET_CLUSTER_DOMAIN",
+    "The cluster's DNS domain, for the service profile's names.",
+    type=Parsed("domain", names.cluster_domain),
+    default=names.DEFAULT_CLUSTER_DOMAIN,
 )
 @_settings.state_namespace
 @_settings.kubeconfig

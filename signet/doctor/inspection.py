@@ -13,12 +13,13 @@ from signet.agent import directory as identity_files
 from signet.ca import directory as ca_files
 from signet.ca.keys import Keys
 from signet.errors import SignetError, about, printable
+from signet.pki import keys, pem
 from signet.pki import leaf as leaves
-from signet.pki import pem
 from signet.pki.authority import check_root, dates, extension, is_in_date, serial, short_name
 from signet.pki.bundle import BUNDLE_KEY, Bundle, has_profile_key, is_authority
-from signet.pki.names import SpiffeId
+from signet.pki.names import DEFAULT_CLUSTER_DOMAIN, SpiffeId
 from signet.pki.pkcs10 import Pkcs10
+from signet.pki.profile import Profile
 from signet.pki.refusal import Refusal
 from signet.runtime import files
 from signet.runtime.clock import timestamp
@@ -74,7 +75,7 @@ def _pem_file(path: Path, text: bytes, bundle_file: Path | None, now: datetime) 
     holds_our_root = any(has_profile_key(c) and is_authority(c) for c in certificates)
     items = []
     for certificate in certificates:
-        if holds_our_root and not has_profile_key(certificate):
+        if holds_our_root and not _may_be_ours(certificate):
             items.append(Item("other certificate", _names(certificate)))
         elif is_authority(certificate):
             items.append(_root(certificate, now))
@@ -82,6 +83,12 @@ def _pem_file(path: Path, text: bytes, bundle_file: Path | None, now: datetime) 
             key_file = path if b"PRIVATE KEY-----" in text else None
             items.append(_leaf(certificate, key_file, bundle_file, now))
     return items
+
+
+def _may_be_ours(certificate: x509.Certificate) -> bool:
+    """A leaf of the service profile has another type of key, but an Ed25519 root signed it."""
+    signed_as_ours = certificate.signature_algorithm_oid == x509.SignatureAlgorithmOID.ED25519
+    return has_profile_key(certificate) or (signed_as_ours and not is_authority(certificate))
 
 
 def _identity_directory(path: Path, bundle_file: Path | None, now: datetime) -> list[Item]:
@@ -122,6 +129,9 @@ def _leaf(
     names = extension(leaf, x509.SubjectAlternativeName)
     uri = ", ".join(names.get_values_for_type(x509.UniformResourceIdentifier)) if names else "none"
     item = Item("certificate", {"identity": printable(uri), "serial": serial(leaf)})
+    if keys.profile_of(leaf.public_key()) is Profile.SERVICE:
+        dns_names = ", ".join(map(printable, leaves.dns_names_in(leaf))) or "none"
+        item.facts |= {"profile": Profile.SERVICE.value, "dns_names": dns_names}
     _dated(item, leaf, now)
     if key_file:
         with item.checking():
@@ -142,9 +152,12 @@ def _leaf(
 def _request(text: bytes) -> Item:
     item = Item("request")
     with item.checking():
-        _, uri = Pkcs10.from_pem(text).key_and_uri()
+        key, uri = Pkcs10.from_pem(text).key_and_uri(allow_p256=True)
         item.facts["identity"] = printable(uri)
-        SpiffeId.parse(uri)
+        account = SpiffeId.parse(uri).account
+        if keys.profile_of(key) is Profile.SERVICE:
+            item.facts["profile"] = "service, which needs an issuer with --service-profile"
+            account.dns_names(DEFAULT_CLUSTER_DOMAIN)
     return item
 
 

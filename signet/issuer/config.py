@@ -9,6 +9,7 @@ from signet.ca.pkcs11.uri import Pkcs11Uri
 from signet.errors import SettingError, about
 from signet.issuer.signing.review import Rules
 from signet.kube.pod_request import MIN_POD_LIFETIME_SECONDS
+from signet.pki.names import DEFAULT_CLUSTER_DOMAIN
 from signet.policy.allowlist import Allowlist
 from signet.runtime.address import Address
 
@@ -30,10 +31,18 @@ class IssuerConfig:
     publish_bundle: str | None = None
     rotation_overlap_seconds: int = 86400
     pod_certificates: bool = False
+    service_profile: bool = False
+    cluster_domain: str = DEFAULT_CLUSTER_DOMAIN
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.signer_name, self.trust_domain, self.max_ttl_seconds)
+        return Rules(
+            self.signer_name,
+            self.trust_domain,
+            self.max_ttl_seconds,
+            self.service_profile,
+            self.cluster_domain,
+        )
 
     @property
     def publishes(self) -> bool:

@@ -60,7 +60,7 @@ class Bundle:
 
 
 def has_profile_key(certificate: x509.Certificate) -> bool:
-    """Signet uses only Ed25519, so a certificate with any other key is someone else's."""
+    """Signet's roots are all Ed25519, so a root with any other key is someone else's."""
     return certificate.public_key_algorithm_oid == x509.PublicKeyAlgorithmOID.ED25519
 
 

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from signet.errors import SignetError
+from signet.pki import keys
 
 T = TypeVar("T")
 
@@ -46,16 +47,21 @@ def uncommented(text: bytes) -> bytes:
     return re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"", text.removeprefix(codecs.BOM_UTF8))
 
 
-def private_keys(text: bytes) -> list[Ed25519PrivateKey]:
-    """At least one key, as PKCS #8 v1 or v2 (RFC 5958)."""
+def private_keys(text: bytes) -> list[keys.PrivateKey]:
+    """At least one key of a workload, of either profile, as PKCS #8 v1 or v2 (RFC 5958)."""
     return _blocks(text, "PRIVATE KEY", _private_key)
+
+
+def ed25519_keys(text: bytes) -> list[Ed25519PrivateKey]:
+    """The same for a CA, or a host's listener, which have no other type of key."""
+    return _blocks(text, "PRIVATE KEY", _ed25519_key)
 
 
 def of_certificates(chain: Iterable[x509.Certificate]) -> bytes:
     return b"".join(certificate.public_bytes(serialization.Encoding.PEM) for certificate in chain)
 
 
-def of_key(key: Ed25519PrivateKey) -> bytes:
+def of_key(key: keys.PrivateKey) -> bytes:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
@@ -107,8 +113,15 @@ def _is_whole_sequence(der: bytes) -> bool:
     return len(der) >= start + int.from_bytes(der[2:start])
 
 
-def _private_key(der: bytes) -> Ed25519PrivateKey:
+def _private_key(der: bytes) -> keys.PrivateKey:
+    key = serialization.load_der_private_key(der, password=None)
+    if not isinstance(key, keys.PrivateKey) or not keys.profile_of(key.public_key()):
+        raise SignetError("holds a key that is not Ed25519 or P-256; Signet uses no other kind")
+    return key
+
+
+def _ed25519_key(der: bytes) -> Ed25519PrivateKey:
     key = serialization.load_der_private_key(der, password=None)
     if not isinstance(key, Ed25519PrivateKey):
-        raise SignetError("holds a key that is not Ed25519; Signet uses no other kind")
+        raise SignetError("holds a key that is not Ed25519; Signet signs with no other kind")
     return key

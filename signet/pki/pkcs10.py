@@ -6,10 +6,9 @@ import re
 from contextlib import suppress
 from typing import Self
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
 from signet.pki import keys
 from signet.pki.pkcs10_profile import Fields, recognise
+from signet.pki.profile import Profile
 from signet.pki.refusal import Reason, Refusal
 
 # Ours are under 1.2 KiB; this leaves room to tell an RSA request what is wrong with it.
@@ -42,12 +41,13 @@ class Pkcs10:
             f" with nothing around it, and at most {MAX_REQUEST_BYTES} bytes",
         )
 
-    def public_key(self) -> Ed25519PublicKey:
-        return keys.public_key(self._fields.key_info)
+    @property
+    def key_info(self) -> bytes:
+        return self._fields.key_info
 
-    def key_and_uri(self) -> tuple[Ed25519PublicKey, str]:
+    def key_and_uri(self, *, allow_p256: bool = False) -> tuple[keys.PublicKey, str]:
         """What a request on the profile holds, checked in the profile's order."""
-        key = self.public_key()
+        key = keys.public_key(self.key_info, allow_p256=allow_p256)
         if self._fields.has_subject:
             raise Refusal(Reason.SUBJECT, "the subject must be empty")
         if (uri := self._fields.uri) is None:
@@ -59,9 +59,10 @@ class Pkcs10:
         self.check_signature(key)
         return key, uri.decode("ascii", "backslashreplace")
 
-    def check_signature(self, key: Ed25519PublicKey) -> None:
+    def check_signature(self, key: keys.PublicKey) -> None:
         if (signature := self._fields.signature) is None:
-            raise Refusal(Reason.SIGNATURE, "the signature must be Ed25519, with no parameters")
+            kind = "ECDSA with SHA-256" if keys.profile_of(key) is Profile.SERVICE else "Ed25519"
+            raise Refusal(Reason.SIGNATURE, f"the signature must be {kind}, with no parameters")
         keys.check_proof(key, signature, self._fields.signed)
 
 

@@ -38,7 +38,7 @@ def decode(request: bytes) -> Fields:
             has_subject=bool(der.members(subject)),
             key_info=key_info,
             uri=_only_uri(der.set_members(attributes, ATTRIBUTES_TAG)),
-            signature=signature_bytes if algorithm == keys.ED25519 else None,
+            signature=signature_bytes if algorithm == keys.signature_algorithm(key_info) else None,
         )
     except (ValueError, PyAsn1Error):
         raise Refusal(Reason.MALFORMED, "the request must be PKCS #10 in DER") from None

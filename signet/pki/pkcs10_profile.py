@@ -1,4 +1,4 @@
-"""The three encodings of a good request, which are recognised without parsing.
+"""The encodings of a good request, three for each type of key, recognised without parsing.
 
 DER has one encoding for each value. So the key, the URI and the signature are cut out from where
 they would be, a request is built from them, and the two are compared.
@@ -14,8 +14,7 @@ URI_TAG = 0x86  # RFC 5280 §4.2.1.6: uniformResourceIdentifier [6]
 ATTRIBUTES_TAG = 0xA0  # RFC 2986 §4.1: attributes [0]
 
 _VERSION_1_NO_SUBJECT = bytes.fromhex("0201003000")
-_BEFORE_SIGNATURE = keys.ED25519 + b"\x03\x41\x00"  # A BIT STRING of 64 whole octets.
-_KEY_INFO_BYTES, _SIGNATURE_BYTES = 44, 64
+_BIT_STRING_HEADER_BYTES = 3  # The tag, a short length, and the count of unused bits.
 
 
 @attrs.frozen
@@ -26,22 +25,28 @@ class Fields:
     has_subject: bool
     key_info: bytes
     uri: bytes | None  # None unless the attributes ask for one URI and nothing else.
-    signature: bytes | None  # None unless it is Ed25519.
+    signature: bytes | None  # None unless its algorithm is the one for the key.
 
 
 def recognise(request: bytes) -> Fields | None:
     """A CSR whose SAN is critical or not, or kubelet's empty request. None for anything else."""
     _, _, rest = request.partition(_VERSION_1_NO_SUBJECT)
-    key_info, signature = rest[:_KEY_INFO_BYTES], rest[-_SIGNATURE_BYTES:]
-    if not key_info.startswith(keys.KEY_INFO_PREFIX):
+    if rest.startswith(keys.ED25519_KEY_PREFIX):
+        key_info = rest[: keys.ED25519_KEY_BYTES]
+    elif rest.startswith(keys.P256_KEY_PREFIX):
+        key_info = rest[: keys.P256_KEY_BYTES]
+    else:
         return None
-    attributes = rest[_KEY_INFO_BYTES : -_SIGNATURE_BYTES - len(_BEFORE_SIGNATURE)]
+    algorithm = keys.signature_algorithm(key_info)
+    attributes, _, bits = rest.removeprefix(key_info).rpartition(algorithm)
+    signature = bits[_BIT_STRING_HEADER_BYTES:]  # ECDSA's varies in length.
+    ending = algorithm + der.encode(der.BIT_STRING, b"\0", signature)
     _, scheme, name = attributes.partition(b"spiffe://")
     uri = scheme + name or None
     for critical in (der.BOOLEAN_TRUE, b""):
         expected = der.encode(ATTRIBUTES_TAG, _asking_for(uri, critical) if uri else b"")
         signed = der.encode(der.SEQUENCE, _VERSION_1_NO_SUBJECT, key_info, expected)
-        if request == der.encode(der.SEQUENCE, signed, _BEFORE_SIGNATURE, signature):
+        if request == der.encode(der.SEQUENCE, signed, ending):
             return Fields(signed, False, key_info, uri, signature)
     return None
 

@@ -17,6 +17,7 @@ class Reason(StrEnum):
     EXTENSIONS = "Extensions"
     SIGNATURE = "CsrSignature"
     IDENTITY = "Identity"
+    DNS_NAME = "DnsName"
     ISSUANCE = "Issuance"
     # Kubernetes defines these two, for pod certificates.
     KEY_TYPE = "UnsupportedKeyType"

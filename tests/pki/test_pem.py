@@ -69,7 +69,7 @@ def private(key, encryption):
         (pem.private_keys, pem.of_key(KEY).replace(b"K2Vw", b"K2Vv"), "block 1 is damaged"),
         (pem.private_keys, private(KEY, serialization.BestAvailableEncryption(b"x")), "ENCRYPTED"),
         (
-            pem.private_keys,
+            pem.ed25519_keys,
             private(ec.generate_private_key(ec.SECP256R1()), serialization.NoEncryption()),
             "not Ed25519",
         ),

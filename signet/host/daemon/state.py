@@ -35,7 +35,7 @@ class Claimed:
 
     @property
     def key(self) -> Ed25519PrivateKey:
-        return pem.private_keys(self.listener_key.encode())[0]
+        return pem.ed25519_keys(self.listener_key.encode())[0]
 
 
 @attrs.frozen

@@ -73,7 +73,13 @@ class Signer(Runnable):
             raise SignetError(problem)
         start = self._clock().replace(microsecond=0) - backdate
         build = partial(
-            leaf.build, authority, approved.identity, approved.public_key, start, approved.lifetime
+            leaf.build,
+            authority,
+            approved.identity,
+            approved.public_key,
+            start,
+            approved.lifetime,
+            approved.dns_names,
         )
         try:
             return await self._in_hsm(build) if uri_of(authority.key) else build()
