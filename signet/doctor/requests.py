@@ -17,6 +17,7 @@ from signet.kube.listing import list_each
 from signet.kube.objects import Condition
 from signet.kube.pod_request import POD_REQUESTS, PodRequest, verdict_of
 from signet.kube.resources import SIGNING_REQUESTS, Json, Resource
+from signet.pki.keys import NEEDS_FLAG
 from signet.pki.refusal import Reason
 
 OVERDUE = timedelta(seconds=30)
@@ -108,5 +109,7 @@ def _remedy(reason: str, resource: Resource, case: _Refused) -> str:
     if reason == Reason.ISSUANCE:
         old = re.search("--drop ([0-9a-f]+)", case.message)
         return drop_command(old[1]) if old else ROTATE
+    if NEEDS_FLAG in case.message and reason in (Reason.PUBLIC_KEY, Reason.KEY_TYPE):
+        return f"{APPLY}  # after turning on the component service-profile, if you want it"
     scope = ["--namespace", case.namespace] if case.namespace else []
     return shlex.join(["kubectl", *scope, "get", "-o", "yaml", f"{resource.plural}/{case.name}"])

@@ -20,6 +20,7 @@ ECDSA_SHA256 = bytes.fromhex("300a06082a8648ce3d040302")
 # RFC 5480 §2: id-ecPublicKey, the curve by its name, and 04 for an uncompressed point.
 P256_KEY_PREFIX = bytes.fromhex("3059301306072a8648ce3d020106082a8648ce3d03010703420004")
 P256_KEY_BYTES = 91
+NEEDS_FLAG = "ECDSA P-256 needs an issuer with --service-profile"
 
 # Signed to test a key. It is not DER, so its signature cannot pass for a certificate's.
 PROBE = b"signet: is this the key?"
@@ -54,14 +55,14 @@ def public_key(key_info: bytes, *, allow_p256: bool = False) -> PublicKey:
     """The key in a DER SubjectPublicKeyInfo."""
     if key_info[:-32] == ED25519_KEY_PREFIX:
         return _ed25519(key_info[-32:])
-    if allow_p256 and key_info[:-64] == P256_KEY_PREFIX:
-        return _p256(key_info[-65:])
-    p256 = (
-        ", or ECDSA P-256, with the curve by name and the point uncompressed"
-        if allow_p256
-        else "; ECDSA P-256 needs an issuer with --service-profile"
-    )
-    raise Refusal(Reason.PUBLIC_KEY, f"the key must be Ed25519, with no parameters{p256}")
+    expected = "the key must be Ed25519, with no parameters"
+    if key_info[:-64] == P256_KEY_PREFIX:
+        if allow_p256:
+            return _p256(key_info[-65:])
+        expected += f"; {NEEDS_FLAG}"
+    elif allow_p256:
+        expected += ", or ECDSA P-256, with the curve by name and the point uncompressed"
+    raise Refusal(Reason.PUBLIC_KEY, expected)
 
 
 def check_proof(key: PublicKey, signature: bytes, message: bytes) -> None:

@@ -14,6 +14,7 @@ from signet.doctor import requests
 from signet.issuer.trust.publisher import RIVAL
 from signet.pki import pem
 from signet.pki.authority import fingerprint
+from signet.pki.keys import NEEDS_FLAG
 from signet.runtime.clock import TimeRange, now
 from tests.doctor.support import config_map, deploy, logs, says
 from tests.pki.certificates import new_authority
@@ -103,6 +104,13 @@ def test_whoever_can_create_pod_requests_is_reported(doctor, site):
     lines = doctor("pod requesters")
     assert says(lines, "warning: User ci", f"in {site.namespace}", "edit 'rolebindings/a; b'")
     assert not says(lines, "system:masters")
+
+
+def test_a_denial_for_want_of_the_service_profile_names_the_component(doctor, site):
+    deploy(site, "--cluster-domain=corp.example")
+    denial = {"type": "Denied", "status": "True", "reason": "PublicKey", "message": NEEDS_FLAG}
+    merge(site.plane, f"{csr_path(submit(site))}/approval", {"status": {"conditions": [denial]}})
+    assert says(doctor("requests"), "warning", "for PublicKey", "the component service-profile")
 
 
 def test_pending_and_refused_requests(doctor, site, monkeypatch):

@@ -11,7 +11,7 @@ from signet.pki.authority import short_name
 from signet.pki.names import SpiffeId
 from signet.runtime.clock import now
 from tests.pki.certificates import altered, named, new_authority
-from tests.pki.requests import COMMON_NAME, KEY, request_pem
+from tests.pki.requests import COMMON_NAME, KEY, P256_KEY, request_pem
 from tests.pki.strangers import STRANGERS
 
 WEB = SpiffeId.parse("spiffe://example.com/ns/shop/sa/web")
@@ -123,3 +123,23 @@ def test_no_key_is_ever_shown(signet, authority, path):
 def test_lengths_of_time_show_their_two_largest_units():
     shown = [span(timedelta(seconds=seconds)) for seconds in (5, 65, 3725, 90_065)]
     assert shown == ["5 s", "1 min 5 s", "1 h 2 min", "1 d 1 h"]
+
+
+def test_the_service_profile_is_explained(signet, authority, tmp_path):
+    names = WEB.account.dns_names("corp.example")
+    built = leaf.build(authority, WEB, P256_KEY.public_key(), now(), HOUR, names)
+    IdentityDirectory(tmp_path / "pod/identity").install(leaf.Svid(P256_KEY, built))
+    (tmp_path / "pod/chain.pem").write_bytes(pem.of_certificates([built, authority.root]))
+
+    [item], [in_chain, _] = report(signet, "pod/identity"), report(signet, "pod/chain.pem")
+
+    assert (item["profile"], item["key_matches"], item["problems"]) == ("service", True, [])
+    assert item["dns_names"] == in_chain["dns_names"] == ", ".join(names)
+
+
+@pytest.mark.parametrize(("suffix", "reasons"), [("", []), (".a", ["DnsName"])])
+def test_a_request_for_the_service_profile_is_explained(signet, tmp_path, suffix, reasons):
+    (tmp_path / "csr").write_bytes(leaf.request_for(SpiffeId.parse(f"{WEB}{suffix}"), P256_KEY))
+    [item] = report(signet, str(tmp_path / "csr"))
+    assert "--service-profile" in item["profile"]
+    assert [problem.partition(":")[0] for problem in item["problems"]] == reasons

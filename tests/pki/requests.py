@@ -2,10 +2,15 @@
 
 import base64
 
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 POINT = KEY.public_key().public_bytes_raw()
+P256_KEY = ec.derive_private_key(2**200 + 1, ec.SECP256R1())
+P256_POINT = P256_KEY.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
 IDENTITY_POINT = (1).to_bytes(32, "little")
 
 
@@ -26,6 +31,8 @@ def oid(encoded):
 
 
 ED25519 = sequence(oid("2b6570"))
+EC_KEY, ECDSA_SHA256 = oid("2a8648ce3d0201"), sequence(oid("2a8648ce3d040302"))
+P256 = sequence(EC_KEY, oid("2a8648ce3d030107"))
 SAN, BASIC_CONSTRAINTS = oid("551d11"), oid("551d13")
 EXTENSION_REQUEST, CHALLENGE_PASSWORD = oid("2a864886f70d01090e"), oid("2a864886f70d010907")
 TRUE, FALSE, NULL = der(0x01, b"\xff"), der(0x01, b"\x00"), der(0x05)
@@ -67,10 +74,20 @@ def request_der(
     algorithm=ED25519,
     signature=None,
     padding=b"\0",
+    sign=KEY.sign,
 ):
     attributes = [asking_for(san(uri(identity)))] if attributes is None else attributes
     info = sequence(version, subject, key or key_info(), der(0xA0, *attributes))
-    return sequence(info, algorithm, der(0x03, padding, signature or KEY.sign(info)))
+    return sequence(info, algorithm, der(0x03, padding, signature or sign(info)))
+
+
+def ecdsa_by(key=P256_KEY, digest=SHA256):
+    return lambda message: key.sign(message, ec.ECDSA(digest()))
+
+
+def p256_der(identity, **changes):
+    good = {"key": key_info(P256_POINT, P256), "algorithm": ECDSA_SHA256, "sign": ecdsa_by()}
+    return request_der(identity, **good | changes)
 
 
 def as_pem(content, label="CERTIFICATE REQUEST", width=64):

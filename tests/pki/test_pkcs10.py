@@ -20,19 +20,31 @@ from tests.support import mutations
 
 def reason_for(request):
     try:
-        Pkcs10(request).key_and_uri()
+        Pkcs10(request).key_and_uri(allow_p256=True)
     except Refusal as refusal:
         return refusal.reason
     return None
 
 
-@settings(max_examples=150)
-@given(st.randoms(use_true_random=True).map(mutant) | mutations(r.request_der(URI)))
+P256_INFO = x509.load_der_x509_csr(r.p256_der(URI)).tbs_certrequest_bytes
+
+
+def signed_with_p256(info):
+    return r.sequence(info, r.ECDSA_SHA256, r.der(0x03, b"\0", r.ecdsa_by()(info)))
+
+
+@settings(max_examples=300)
+@given(
+    st.randoms(use_true_random=True).map(mutant)
+    | mutations(r.request_der(URI))
+    | mutations(r.p256_der(URI))
+    | mutations(P256_INFO).map(signed_with_p256)
+)
 def test_both_ways_agree_and_cryptography_reads_the_same_from_what_passes(request):
     if fields := recognise(request):
         assert decode(request) == fields
     if not reason_for(request):
-        key, uri = Pkcs10(request).key_and_uri()
+        key, uri = Pkcs10(request).key_and_uri(allow_p256=True)
         assert bool(fields) == uri.startswith("spiffe://")
         theirs = x509.load_der_x509_csr(request)
         assert (theirs.is_signature_valid, theirs.public_key()) == (True, key)
@@ -40,21 +52,31 @@ def test_both_ways_agree_and_cryptography_reads_the_same_from_what_passes(reques
 
 
 @pytest.mark.parametrize("critical", [r.TRUE, b""], ids=["critical", "not critical"])
-def test_a_good_request_is_recognised_whatever_the_length_of_its_uri(critical):
+@pytest.mark.parametrize("make", [r.request_der, r.p256_der])
+def test_a_good_request_is_recognised_whatever_the_length_of_its_uri(make, critical):
     for uri in (URI + "x" * extra for extra in range(600)):
         attributes = [r.asking_for(r.san(r.uri(uri), critical=critical))]
-        request = r.request_der(uri, attributes=attributes, signature=bytes(64))
+        request = make(uri, attributes=attributes, signature=bytes(64))
         assert recognise(request).uri == uri.encode()
+
+
+def test_a_p256_request_is_recognised_whatever_the_length_of_its_signature():
+    for signature in (b"s" * size for size in range(8, 73)):
+        assert recognise(r.p256_der(URI, signature=signature)).signature == signature
 
 
 @pytest.mark.e2e
 def test_a_good_request_and_an_empty_stub_do_not_load_pyasn1():
-    requests = [r.request_der(URI), r.request_der(URI, attributes=[])]
+    requests = [
+        make(URI, attributes=attributes)
+        for make in (r.request_der, r.p256_der)
+        for attributes in (None, [])
+    ]
     script = (
         "import sys; from signet.pki.pkcs10 import Pkcs10;"
         f"print(len([Pkcs10(der) for der in {requests}]), 'pyasn1' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script]) == b"2 False\n"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"4 False\n"
 
 
 def nested(depth):

@@ -21,7 +21,7 @@ NOW, HOUR = datetime(2030, 1, 1, tzinfo=UTC), timedelta(hours=1)
 WEB = SpiffeId("example.com", Account("shop", "web"))
 CA = new_authority(NOW)
 LEAF = leaf.build(CA, WEB, KEY.public_key(), NOW, HOUR)
-OTHER_KEY, EC_KEY = Ed25519PrivateKey.generate(), ec.generate_private_key(ec.SECP256R1())
+OTHER_KEY, EC_KEY = Ed25519PrivateKey.generate(), ec.generate_private_key(ec.SECP384R1())
 DNS = x509.DNSName("web.example.com")
 
 

@@ -3,7 +3,9 @@
 import ssl
 
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from lab.fuzz.samples import KEY
 from lab.fuzz.target import Target, rejecting
@@ -11,21 +13,27 @@ from signet.issuer.signing.review import Rules, review_csr, review_pod
 from signet.kube.csr import SigningRequest
 from signet.kube.objects import Metadata
 from signet.kube.pod_request import PodRequest
-from signet.pki.keys import ED25519
+from signet.pki import der
+from signet.pki.keys import ECDSA_SHA256, ED25519
 from signet.pki.leaf import USAGES
 from signet.pki.names import Account
 from signet.pki.refusal import Refusal
 from signet.policy.allowlist import Allowlist
 
 _SIGNER, _ACCOUNT = "example.com/signet", Account("shop", "web")
-_RULES, _ALLOWED = Rules(_SIGNER, "example.com", 3600), Allowlist.of([_ACCOUNT])
+_RULES = Rules(_SIGNER, "example.com", 3600, service_profile=True)
+_ALLOWED = Allowlist.of([_ACCOUNT])
 _METADATA = Metadata("web", "1")
 _NAMES = x509.SubjectAlternativeName(
     [x509.UniformResourceIdentifier("spiffe://example.com/ns/shop/sa/web")]
 )
 _EMPTY = x509.CertificateSigningRequestBuilder(x509.Name([]))
-_STUB = _EMPTY.sign(KEY, None)
-_CSRS = [_EMPTY.add_extension(_NAMES, critical).sign(KEY, None) for critical in (True, False)]
+_P256_KEY = ec.derive_private_key(2**200 + 1, ec.SECP256R1())
+_P256_POINT = _P256_KEY.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
+_ECDSA = ec.ECDSA(SHA256())
+_BUILDERS = [_EMPTY, *(_EMPTY.add_extension(_NAMES, critical) for critical in (True, False))]
+_REQUESTS = [r for b in _BUILDERS for r in (b.sign(KEY, None), b.sign(_P256_KEY, SHA256()))]
+_STUBS, _CSRS = _REQUESTS[:2], _REQUESTS[2:]
 
 
 def csr_pem(data: bytes) -> None:
@@ -35,6 +43,7 @@ def csr_pem(data: bytes) -> None:
     theirs = x509.load_pem_x509_csr(data)
     assert theirs.is_signature_valid
     assert theirs.public_key() == approved.public_key
+    assert bool(approved.dns_names) == isinstance(approved.public_key, ec.EllipticCurvePublicKey)
     assert not theirs.subject
     assert [extension.value for extension in theirs.extensions] == [_NAMES]
     assert theirs.public_bytes(Encoding.PEM).split() == data.split()
@@ -50,9 +59,12 @@ def pod_stub(data: bytes) -> None:
     pod = PodRequest("shop", _METADATA, _SIGNER, "web", "web-0", "uid", 3600, False, data, b"", b"")
     with rejecting(Refusal):
         approved = review_pod(pod, _RULES, _ALLOWED)
-    assert approved.public_key == KEY.public_key()
-    info = data[2 + (data[1] & 0x7F if data[1] > 0x7F else 0) : -len(_signature(b""))]
-    assert data == _signed(info)
+    info, algorithm, bits = der.members(data)
+    if approved.public_key == KEY.public_key():
+        assert data == _signed(info)
+    else:  # An ECDSA key has many signatures for one message.
+        assert (approved.public_key, algorithm) == (_P256_KEY.public_key(), ECDSA_SHA256)
+        _P256_KEY.public_key().verify(bits[3:], info, _ECDSA)
 
 
 def resigned_csr(info: bytes) -> None:
@@ -72,15 +84,17 @@ def _signed(info: bytes) -> bytes:
 
 
 def _signature(info: bytes) -> bytes:
+    if _P256_POINT in info:
+        return ECDSA_SHA256 + der.encode(der.BIT_STRING, b"\0", _P256_KEY.sign(info, _ECDSA))
     return ED25519 + b"\x03\x41\x00" + KEY.sign(info)
 
 
 AS_SENT: Target = {
     csr_pem: [csr.public_bytes(Encoding.PEM) for csr in _CSRS],
     csr_der: [csr.public_bytes(Encoding.DER) for csr in _CSRS],
-    pod_stub: [_STUB.public_bytes(Encoding.DER)],
+    pod_stub: [stub.public_bytes(Encoding.DER) for stub in _STUBS],
 }
 RESIGNED: Target = {
     resigned_csr: [csr.tbs_certrequest_bytes for csr in _CSRS],
-    resigned_pod_stub: [_STUB.tbs_certrequest_bytes],
+    resigned_pod_stub: [stub.tbs_certrequest_bytes for stub in _STUBS],
 }

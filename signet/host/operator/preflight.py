@@ -11,7 +11,6 @@ from functools import partial
 from typing import TypeVar
 
 import attrs
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from signet.agent.requester import Requester, csr_manifest
 from signet.agent.settings import CsrSpec
@@ -21,6 +20,7 @@ from signet.host.protocol import Claim
 from signet.kube.client import KUBECTL_RETRIES, Api, ApiError
 from signet.kube.cluster import Cluster, Credentials
 from signet.kube.resources import CONFIG_MAPS, SIGNING_REQUESTS
+from signet.pki import keys
 from signet.pki.bundle import BUNDLE_NAME, Bundle
 from signet.runtime import clock
 from signet.runtime.retry import Backoff, retry_within
@@ -44,6 +44,7 @@ async def check(
 ) -> None:
     """Get a certificate with the host's token and a throwaway key, to find a denial early.
 
+    It asks for the default profile, which every issuer signs: only the host knows its --profile.
     `has_own_route`: host.toml names a server, which is tried if the operator's route fails.
     """
 
@@ -92,7 +93,7 @@ async def _check_route(cluster: Cluster, claim: Claim, timeout_seconds: float) -
 
 async def _requesting_user(api: Api, spec: CsrSpec) -> str:
     """The username on a dry-run CSR. SelfSubjectReview would need Kubernetes 1.28."""
-    manifest = csr_manifest({"generateName": "signet-"}, spec, Ed25519PrivateKey.generate())
+    manifest = csr_manifest({"generateName": "signet-"}, spec, keys.generate(spec.profile))
     reply = await api.create(f"{SIGNING_REQUESTS.path()}?dryRun=All", manifest)
     with api.reading():
         return str(reply["spec"]["username"])

@@ -66,12 +66,9 @@ def review_pod(request: PodRequest, rules: Rules, allowlist: Allowlist) -> Appro
     try:
         key_info = stub.key_info if stub else request.key_info
         key = keys.public_key(key_info, allow_p256=rules.service_profile)
-    except Refusal:
-        p256 = "or ECDSAP256" if rules.service_profile else "(ECDSAP256 needs --service-profile)"
-        raise Refusal(
-            Reason.KEY_TYPE,
-            f"the key is invalid, or of a type that is not signed; set keyType: ED25519 {p256}",
-        ) from None
+    except Refusal as refusal:
+        types = "ED25519 or ECDSAP256" if rules.service_profile else "ED25519"
+        raise Refusal(Reason.KEY_TYPE, f"{refusal.detail}; set keyType: {types}") from None
     if stub:
         stub.check_signature(key)
     else:
