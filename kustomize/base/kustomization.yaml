@@ -13,6 +13,7 @@ components:
   - ../settings
   - ../components/publish-bundle
   # - ../components/pod-certificates
+  # - ../components/service-profile
   # - ../components/policy
   # - ../components/metrics
   # - ../components/network-policy

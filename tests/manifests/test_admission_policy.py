@@ -7,8 +7,10 @@ from lab import roles
 from lab.node.manifests import Manifests
 from lab.processes import wait_until
 from lab.site import CSRS, Site
+from signet.pki import keys
 from signet.pki.leaf import request_for
 from signet.pki.names import Account, SpiffeId
+from signet.pki.profile import Profile
 
 pytestmark = pytest.mark.e2e
 
@@ -38,9 +40,10 @@ def submit(own_plane, site, tmp_path_factory):
     return submit
 
 
-def test_the_longest_honest_request_is_admitted(site, submit):
+@pytest.mark.parametrize("profile", Profile)
+def test_the_longest_honest_request_is_admitted(site, submit, profile):
     longest = SpiffeId("d" * 255, Account("n" * 63, ".".join(["a" * 63] * 4)[:253]))
-    request = site.csr(request=request_for(longest, KEY))
+    request = site.csr(request=request_for(longest, keys.generate(profile)))
     request["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "signet-agent"}
     assert submit(request).status_code == 201
 

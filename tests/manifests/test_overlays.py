@@ -7,6 +7,7 @@ import pytest
 from lab import CHECKOUT
 from lab.binaries import NEWEST, OLDEST
 from lab.node import manual
+from signet.cli.run import config_of
 
 pytestmark = [
     pytest.mark.e2e,
@@ -74,6 +75,16 @@ def test_changing_a_setting_rolls_the_issuers(manifests, variable):
     before = manifests.render("base")["Deployment/signet"]["spec"]["template"]
     manifests.set(variable, "another")
     assert manifests.render("base")["Deployment/signet"]["spec"]["template"] != before
+
+
+def test_the_service_profile_component_turns_the_profile_on(manifests):
+    manifests.enable("service-profile")
+    [issuer] = manifests.render("base")["Deployment/signet"]["spec"]["template"]["spec"][
+        "containers"
+    ]
+    environment = {each["name"]: each.get("value", "") for each in issuer["env"]}
+    config = config_of([], environment, "signet-system")
+    assert (config.service_profile, config.cluster_domain) == (True, "cluster.local")
 
 
 def test_the_signer_name_reaches_every_place_that_needs_it(manifests):
