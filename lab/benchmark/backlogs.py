@@ -12,6 +12,7 @@ from lab.benchmark.contenders import (
     Peer,
     Signet,
     SignetForPods,
+    SignetForServices,
     SignetWithHsm,
 )
 from lab.benchmark.observer import Observer
@@ -27,6 +28,10 @@ def signet(bench: Bench) -> Figures:
 
 def pod_certificates(bench: Bench) -> Figures:
     return drain(SignetForPods(bench), bench.sizes.backlog)
+
+
+def service_profile(bench: Bench) -> Figures:
+    return drain(SignetForServices(bench), bench.sizes.backlog)
 
 
 def hsm(bench: Bench) -> Figures:

@@ -1,4 +1,4 @@
-"""Who answers requests. All get Ed25519 keys to certify, and run as a service account."""
+"""Who answers requests. All run as a service account, and all but one get Ed25519 keys."""
 
 import base64
 import random
@@ -19,7 +19,8 @@ from lab.pod_requests import pod_request, pod_requests_path
 from lab.processes import SIGNET, Process
 from lab.site import CSRS
 from signet.kube.resources import Json
-from signet.pki import leaf, pem
+from signet.pki import keys, leaf, pem
+from signet.pki.profile import Profile
 
 VERIFIED = 20
 UNTHROTTLED = ("--kube-api-qps=100000", "--kube-api-burst=100000")
@@ -102,6 +103,18 @@ class SignetForPods(Signet):
 
     def certificate_in(self, status: Json) -> bytes:
         return str(status["certificateChain"]).encode()
+
+
+class SignetForServices(Signet):
+    """Gets P-256 keys, and so issues the service profile."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench, "--service-profile")
+
+    def manifest(self) -> Json:
+        return self.site.csr(
+            request=leaf.request_for(self.site.identity(), keys.generate(Profile.SERVICE))
+        )
 
 
 class SignetWithHsm(Signet):

@@ -65,6 +65,19 @@ MEASURES = {
             at_least(2.5),
         )
     ],
+    "service": [
+        Row(
+            "CSR backlog in the service profile, against the default",
+            rate(backlogs.service_profile),
+            SIGNET,
+            at_least(1),
+        ),
+        Row(
+            "Issuer's CPU per certificate in the service profile, against the default",
+            Figure(backlogs.service_profile, "cpu", MS),
+            Figure(backlogs.signet, "cpu", MS),
+        ),
+    ],
     "hsm": [
         Row("CSR backlog with the key in SoftHSM, against in a file", rate(backlogs.hsm), SIGNET)
     ],

@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import ssl
 import time
 from datetime import datetime
 
@@ -17,6 +18,7 @@ from signet.pki.authority import short_name
 from signet.pki.leaf import request_for
 
 CLIENT, SERVER = "web", "payments"
+SERVICE = "db"
 # Ten minutes, less five of backdate, less this lead: due five seconds after it is signed.
 HURRIED = ("--expiration-seconds=600", "--renew-before-seconds=295")
 
@@ -24,7 +26,7 @@ HURRIED = ("--expiration-seconds=600", "--renew-before-seconds=295")
 @click.command()
 @click.option("--keep", is_flag=True, help="Leave it running until Ctrl-C, and print a kubeconfig.")
 def main(keep: bool) -> None:
-    """Give two workloads their identities on a real API server, and watch them use them."""
+    """Give workloads their identities on a real API server, and watch them use them."""
     started = time.monotonic()
     with clean_exit():
         plane = ControlPlane()  # The first run installs etcd and Kubernetes here.
@@ -37,6 +39,7 @@ def main(keep: bool) -> None:
             with Workload(site, CLIENT) as client, Workload(site, SERVER, *HURRIED) as server:
                 show_identities(client, server)
                 show_renewal(client, server, show_mutual_tls(client, server))
+                show_stock_client(site, client)
                 show_forgery(site, issuer)
                 if keep:
                     stay(site, issuer)
@@ -47,8 +50,10 @@ def main(keep: bool) -> None:
 def start_issuer(site: Site) -> Process:
     heading("A new CA, and the issuer")
     line("root", f"{short_name(site.authority.root)}, Ed25519")
-    issuer = site.start_issuer(allow=(CLIENT, SERVER))
-    line("issuer", f"signs as {site.signer_name}, for the accounts {CLIENT} and {SERVER}")
+    issuer = site.start_issuer("--service-profile", allow=(CLIENT, SERVER, SERVICE))
+    line(
+        "issuer", f"signs as {site.signer_name}, for the accounts {CLIENT}, {SERVER} and {SERVICE}"
+    )
     return issuer
 
 
@@ -80,6 +85,24 @@ def show_renewal(client: Workload, server: Workload, old_serial: int) -> None:
         raise click.ClickException(f"{server.account} still presents its old certificate")
     was, now = (f"{serial:x}"[:12] for serial in (old_serial, new_serial))
     line(client.account, f"called again, and met serial {good(now)} in place of {was}")
+
+
+def show_stock_client(site: Site, client: Workload) -> None:
+    heading(
+        f"{SERVICE} takes the service profile, and Python's ssl, on its defaults, checks its name"
+    )
+    name, other = (f"{account}.{site.namespace}.svc" for account in (SERVICE, SERVER))
+    with Workload(site, SERVICE, "--profile=service") as server:
+        server.wait_for_reload(1)
+        said = client.call_by_name(server, name).said
+        line(client.account, f'verified {good(name)}, and read "{said}"')
+        try:
+            client.call_by_name(server, other)
+        except ssl.SSLCertVerificationError as error:
+            line(client.account, f"refused it as {other}: {error.verify_message.partition(',')[0]}")
+        else:
+            raise click.ClickException(f"{SERVICE} was taken for {other}")
+        server.agent.stop()  # Its reload listener is about to close.
 
 
 def show_forgery(site: Site, issuer: Process) -> None:

@@ -34,6 +34,7 @@ class Workload:
         self.account = account
         self.reloads = ReloadListener(self._load)
         self._site = site
+        self._credential = site.output_dir(account) / "credential-bundle.pem"
         self._agent_flags = (f"--reload-address={self.reloads.address}", *agent_flags)
 
     def __enter__(self) -> Self:
@@ -49,15 +50,27 @@ class Workload:
 
     def call(self, server: "Workload") -> tuple[Peer, Peer]:
         """Mutual TLS over loopback. Returns the server as we saw it, and us as it saw us."""
+        return self._connect(server, self._contexts[ssl.PROTOCOL_TLS_CLIENT], None)
+
+    def call_by_name(self, server: "Workload", name: str) -> Peer:
+        """As any Python client would: it is given the roots and its own credential, and no more."""
+        context = ssl.create_default_context(cafile=self._site.bundle_file)
+        context.load_cert_chain(self._credential)
+        return self._connect(server, context, name)[0]
+
+    def _connect(
+        self, server: "Workload", context: ssl.SSLContext, name: str | None
+    ) -> tuple[Peer, Peer]:
+        serving = server._contexts[ssl.PROTOCOL_TLS_SERVER]
         with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
             connection = socket.create_connection(listener.getsockname())
-            served = threads.submit(server._greet, listener.accept()[0], ssl.PROTOCOL_TLS_SERVER)
-            return self._greet(connection, ssl.PROTOCOL_TLS_CLIENT), served.result()
+            served = threads.submit(server._greet, listener.accept()[0], serving, None)
+            return self._greet(connection, context, name), served.result()
 
-    def _greet(self, connection: socket.socket, side: ssl._SSLMethod) -> Peer:
+    def _greet(self, connection: socket.socket, context: ssl.SSLContext, name: str | None) -> Peer:
         connection.settimeout(10)
-        is_server = side == ssl.PROTOCOL_TLS_SERVER
-        with self._contexts[side].wrap_socket(connection, server_side=is_server) as tls:
+        is_server = context.protocol == ssl.PROTOCOL_TLS_SERVER
+        with context.wrap_socket(connection, server_side=is_server, server_hostname=name) as tls:
             tls.sendall(f"hello from {self.account}".encode())
             certificate = x509.load_der_x509_certificate(tls.getpeercert(True) or b"")
             return Peer(certificate, tls.version(), tls.recv().decode())
@@ -69,5 +82,5 @@ class Workload:
             context.check_hostname = False  # A peer is known by its SPIFFE ID.
             context.verify_mode = ssl.CERT_REQUIRED
             context.load_verify_locations(self._site.bundle_file)
-            context.load_cert_chain(self._site.output_dir(self.account) / "credential-bundle.pem")
+            context.load_cert_chain(self._credential)
         self._contexts = contexts

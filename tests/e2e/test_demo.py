@@ -43,7 +43,7 @@ def leftovers(scratch):
     return [*scratch.iterdir(), *(words for words in commands if str(scratch) in " ".join(words))]
 
 
-def test_it_shows_identities_mutual_tls_a_renewal_and_a_denial(demo, scratch):
+def test_it_shows_identities_mutual_tls_a_renewal_a_stock_client_and_a_denial(demo, scratch):
     run = demo()
     status, out = run.popen.wait(), run.log.read_text()
 
@@ -54,7 +54,9 @@ def test_it_shows_identities_mutual_tls_a_renewal_and_a_denial(demo, scratch):
     new, old = re.search(r"POST /reload\n.* serial (\w+) in place of (\w+)", out).groups()
     assert new != old
     assert re.search(rf"Denied +Identity: this account may ask only for\s+{WEB}", out)
-    assert len(out.splitlines()) <= 30
+    assert re.search(r'web +verified db.shop.svc, and read "hello from db"', out)
+    assert re.search(r"web +refused it as payments.shop.svc: Hostname mismatch", out)
+    assert len(out.splitlines()) <= 32
     assert leftovers(scratch) == []
 
 
