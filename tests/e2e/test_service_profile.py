@@ -1,8 +1,10 @@
 """The service profile, from the flags of real processes to the files that a program reads."""
 
+import re
+
 import pytest
 
-from lab.machine import start_publishing_issuer
+from lab.machine import Machine, start_publishing_issuer
 from signet.pki import leaf, pem
 from tests.e2e.test_hosts import enrolled_machine, run
 from tests.host.support import Operator
@@ -23,3 +25,14 @@ def test_an_enrolled_host_gets_it_and_still_answers_its_operator(site, tmp_path)
     address = agent.events("listening")[-1]["address"]
     admin = f"--kubeconfig={site.plane.admin_kubeconfig}"
     assert machine.name in run("host", "status", f"--address={address}", *operator.flags, admin)
+
+
+def test_enrolment_names_the_flag_if_the_issuer_lacks_it(site, signet):
+    start_publishing_issuer(site)
+    machine = Machine(site)
+    machine.start("--profile=service").wait_for("enrollable")
+
+    done = signet(*machine.enroll_command())
+
+    assert done.status == 1
+    assert re.search("is claimed, but .* --service-profile; it keeps asking", done.err)
