@@ -14,9 +14,11 @@ SVID is never replaced by a bad one or by half of one.
     poll     Every few seconds, reads the bundle's file (`trust`), the identity directory and the
              wall clock, and wakes whichever of the other three has work.
 
+With --workload-api-socket, a fifth serves the SVID and bundle to SPIFFE libraries (`workload_api`).
+
 The identity directory is the only state. After a restart the agent keeps the SVID that it finds
 there if that passes the same checks, so an init container and a sidecar cost one request.
 
 One agent runs beside every workload, so it imports little: nothing of `signet.host` or of the
-issuer, and the metrics library only when asked.
+issuer, and the metrics library and h2 only when asked.
 """

@@ -40,6 +40,7 @@ class Agent:
 
     def __init__(self, settings: Settings, cluster: Cluster, clock: wall.Clock = wall.now) -> None:
         self._settings = settings
+        self._clock = clock
         self._api = Api(cluster)
         self.rotator = SvidRotator(settings, self._api, clock)
         self._output = output = self.rotator.output
@@ -49,6 +50,7 @@ class Agent:
         self._due = Wakeup()
         self._bundle_changed = Wakeup()
         self._output_changed = Wakeup()
+        self._workload_api_look = Wakeup()
         self.rotator.trust.bundle.follow(self._on_new_bundle)
 
     async def run_once(self) -> None:
@@ -77,6 +79,11 @@ class Agent:
                 from signet.http.metrics import serve_metrics  # Most agents never load it.
 
                 await nursery.start(serve_metrics, settings.metrics_address, self.metrics)
+            if settings.workload_api_socket:
+                from signet.agent.workload_api.service import WorkloadApi  # Nor this, with h2.
+
+                api = WorkloadApi(settings, self.rotator, self._clock, self._workload_api_look)
+                await nursery.start(api.serve, settings.workload_api_socket)
             self._want_reload()
             nursery.start_soon(self._keep_renewed)
             nursery.start_soon(self._keep_restored)
@@ -127,6 +134,7 @@ class Agent:
                 self._renewals["failure"] += 1
                 raise
             self._renewals["success"] += 1
+            self._workload_api_look.wake()
             self._want_reload()
 
     async def _keep_restored(self) -> None:
@@ -156,6 +164,7 @@ class Agent:
             await trio.sleep(LOOK_SECONDS)
             self.rotator.trust.refresh()
             self._check_output()
+            self._workload_api_look.wake()
             if self.rotator.seconds_until_due() <= LOOK_SECONDS:
                 self._due.wake()
 
@@ -164,6 +173,7 @@ class Agent:
         self._want_reload()
         self._due.wake()
         self._bundle_changed.wake()
+        self._workload_api_look.wake()
 
     def _want_reload(self) -> None:
         if (
