@@ -1,7 +1,16 @@
 """Every target, by name."""
 
 from lab.fuzz.target import Target
-from lab.fuzz.targets import api_replies, hosts, pem_files, policy, probes, records, requests
+from lab.fuzz.targets import (
+    api_replies,
+    hosts,
+    pem_files,
+    policy,
+    probes,
+    records,
+    requests,
+    workload_api,
+)
 
 TARGETS: dict[str, Target] = {
     "request": requests.AS_SENT,
@@ -16,4 +25,5 @@ TARGETS: dict[str, Target] = {
     "host-toml": hosts.HOST_TOML,
     "api-reply": api_replies.API_REPLY,
     "probe": probes.PROBE,
+    "workload-api": workload_api.SOCKET,
 }
