@@ -33,12 +33,12 @@ def frames(data: bytes) -> Iterator[tuple[int, int, int, bytes]]:
 
 
 def client_bytes(data: bytes) -> None:
-    _exchange(in_pieces(data))
-    if not _exchange([data]):
+    exchange(in_pieces(data))
+    if not exchange([data]):
         raise Rejected
 
 
-def _exchange(reads: list[bytes]) -> bool:
+def exchange(reads: list[bytes]) -> bool:
     """Whether any call got a message. The state changes with each read, and after the last."""
     connection, output = Connection(), b""
     connection.receive(PREFACE)
@@ -69,7 +69,7 @@ def _check_messages(body: bytes) -> None:
     assert any(each.startswith(body) for each in framed), "responses are not mixed or damaged"
 
 
-def _call(stream_id: int, method: bytes, *, split: bool = False) -> bytes:
+def call(stream_id: int, method: bytes, *, split: bool = False) -> bytes:
     headers = {
         b":method": b"POST",
         b":path": method,
@@ -85,13 +85,13 @@ def _call(stream_id: int, method: bytes, *, split: bool = False) -> bytes:
 
 
 _START = frame(SETTINGS, 0, 0) + frame(SETTINGS, 1, 0)
-_SVID = _call(1, messages.FETCH_X509_SVID)
+_SVID = call(1, messages.FETCH_X509_SVID)
 
 SOCKET: Target = {
     client_bytes: [
         _START + _SVID + frame(PING, 0, 0, bytes(8)) + frame(PRIORITY, 0, 1, bytes(5)),
-        _START + _SVID + frame(RESET, 0, 1, bytes(4)) + _call(3, messages.FETCH_JWT_BUNDLES),
-        _START + _call(1, b"/other") + _call(3, messages.FETCH_X509_BUNDLES, split=True),
+        _START + _SVID + frame(RESET, 0, 1, bytes(4)) + call(3, messages.FETCH_JWT_BUNDLES),
+        _START + call(1, b"/other") + call(3, messages.FETCH_X509_BUNDLES, split=True),
         # An initial window of three bytes, which is then widened.
         frame(SETTINGS, 0, 0, b"\0\4\0\0\0\3") + _SVID + frame(WINDOW, 0, 1, b"\0\0\0\x20"),
     ]

@@ -82,6 +82,9 @@ class Connection:
         except ProtocolError:  # h2 has queued a GOAWAY.
             self.is_closed = True
             return
+        except Exception:  # No client may end the agent. h2 4.4 raises KeyError on an ORIGIN frame.
+            self.close(ErrorCodes.INTERNAL_ERROR)
+            return
         for event in received:
             self._note(event)
         self._unparsed_bytes = 0 if received else self._unparsed_bytes + len(data)

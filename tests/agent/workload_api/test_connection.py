@@ -244,3 +244,34 @@ def test_http_1_ends_the_connection():
     server = connection.Connection()
     server.receive(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert server.is_closed
+
+
+def test_a_fault_inside_h2_ends_only_the_connection(monkeypatch):
+    pair = Pair()
+    monkeypatch.setattr(pair.server._http, "receive_data", {}.__getitem__)
+    pair.exchange()
+    assert (pair.server.is_closed, pair.goaway) == (True, ErrorCodes.INTERNAL_ERROR)
+
+
+def test_an_origin_frame_is_ignored_or_ends_the_connection():
+    """Which one depends on the versions of h2 and hyperframe."""
+    pair = Pair()
+    reply = pair.call()
+    pair.exchange(wire.frame(0x0C, 0, 0))
+    assert pair.server.is_closed or reply.messages == [b"svid"]
+
+
+STREAM_IDS = st.sampled_from([0, 1, 1, 3, 3, 5])
+PAYLOADS = st.sampled_from(
+    [b"", b"\x83", b"\x88", bytes(4), bytes(5), bytes(8), b"\0\0\0\x09", b"\x7f\xff\xff\xff"]
+)
+FRAMES = st.one_of(
+    st.builds(wire.call, st.sampled_from([1, 3, 5]), st.sampled_from([FETCH_X509_SVID, b"/"])),
+    st.builds(wire.frame, st.integers(0, 12), st.sampled_from([0, 1, 4, 5]), STREAM_IDS, PAYLOADS),
+    st.builds(settings, st.tuples(st.integers(1, 6), st.sampled_from([0, 3, 2**14, 2**31 - 1]))),
+)
+
+
+@given(st.lists(st.lists(FRAMES, min_size=1, max_size=3).map(b"".join), max_size=6))
+def test_after_a_call_no_sequence_of_frames_damages_a_response(reads):
+    assert wire.exchange([settings() + wire.call(1, FETCH_X509_SVID), *reads])

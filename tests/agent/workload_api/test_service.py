@@ -136,7 +136,7 @@ async def test_the_socket_follows_the_key_mode(site, path):
 def test_a_path_that_is_too_long_stops_the_agent_with_one_line(site, signet, path):
     done = signet(*site.agent_command(f"--workload-api-socket={path}{'-s' * 50}"))
     assert done.status == 2
-    assert "choose a path of at most" in done.err + str(log.entries)
+    assert "choose a path of at most" in done.err
 
 
 async def test_once_opens_no_socket(site, issued, path):
