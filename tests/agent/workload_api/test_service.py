@@ -2,11 +2,11 @@
 
 import shutil
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
-from spiffe._proto import workload_pb2
 
 from signet.agent import service
 from signet.agent.workload_api import socket_file
@@ -19,9 +19,19 @@ from tests.pki.certificates import new_authority
 from tests.support import MovableClock, agent_of, issuer_of, make_agent, until
 
 
+def fields(message):
+    """By number. All are length-delimited, and under 16 KiB."""
+    found = {}
+    while message:
+        tag, low, high = message[:3]
+        start, size = (2, low) if low < 128 else (3, low - 128 + high * 128)
+        found[tag >> 3], message = message[start : start + size], message[start + size :]
+    return found
+
+
 def svid_in(message):
-    [svid] = workload_pb2.X509SVIDResponse.FromString(message).svids
-    return svid
+    svid = fields(fields(message)[1])
+    return SimpleNamespace(x509_svid=svid[2], bundle=svid[4])
 
 
 def der(*certificates):
@@ -97,8 +107,7 @@ async def test_a_new_root_is_pushed_and_a_leaf_whose_root_goes_is_withdrawn(
             site.bundle_file.write_bytes(pem.of_certificates(roots))
             agent.rotator.trust.refresh()
             [message] = await client.until(lambda count=count: bundles.messages[count:])
-            pushed = workload_pb2.X509BundlesResponse.FromString(message).bundles
-            assert pushed == {"spiffe://example.com": der(*roots)}
+            assert fields(fields(message)[2]) == {1: b"spiffe://example.com", 2: der(*roots)}
         assert await client.until(lambda: svids.status) == 14
     assert [svid_in(message).bundle for message in svids.messages] == [der(old), der(old, new)]
 
