@@ -5,6 +5,7 @@ import secrets
 import ssl
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -104,6 +105,7 @@ class ControlPlane:
 
     def wait_until_ready(self) -> None:
         def ready() -> bool:
+            time.sleep(0.05)  # Each check is costly, and takes the cores from the start itself.
             try:
                 return self.admin.get("/readyz").is_success
             except httpx.TransportError:

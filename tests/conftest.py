@@ -13,6 +13,8 @@ from tests.support import Log, Outcome
 
 pytest_plugins = ["tests.spies"]
 
+os.environ.setdefault("GOGC", "300")  # Kubernetes then takes more memory, and less CPU.
+
 hypothesis.settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None
 )
@@ -33,6 +35,12 @@ def no_real_cluster(monkeypatch):
     for name in os.environ.keys() - clean.keys():
         monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", clean["KUBECONFIG"])
+
+
+@pytest.fixture
+def no_coverage(monkeypatch):
+    """For runs of whole fleets: it would double their CPU, and count lines that chance reached."""
+    monkeypatch.setenv("COVERAGE_PROCESS_CONFIG", "")
 
 
 @pytest.fixture(autouse=True)

@@ -62,8 +62,10 @@ class MovableClock:
 
 async def until(condition):
     """Wait for something true, and return it. The test's deadline bounds the wait."""
+    pause = 0.002
     while not (result := condition()):
-        await trio.sleep(0.005)
+        # Most conditions call the API server, which would otherwise take the cores from the tests.
+        await trio.sleep(pause := min(1.5 * pause, 0.03))
     return result
 
 

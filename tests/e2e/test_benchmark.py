@@ -11,7 +11,7 @@ from lab import CHECKOUT, softhsm
 from lab.benchmark.measures import CHARTED, MEASURES
 from lab.benchmark.rows import Figure, Row
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("no_coverage")]
 
 
 def benchmark(*flags):

@@ -9,7 +9,7 @@ import pytest
 from lab import CHECKOUT
 from lab.processes import Process
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("no_coverage")]
 
 WEB, PAYMENTS = (f"spiffe://example.com/ns/shop/sa/{name}" for name in ("web", "payments"))
 

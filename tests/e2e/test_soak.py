@@ -28,7 +28,7 @@ TEN_MINUTES, ASKED_AGO = timedelta(minutes=10), timedelta(seconds=10)
 
 @pytest.mark.e2e
 @pytest.mark.timeout(600)
-def test_signet_comes_through_a_minute_of_faults(tmp_path):
+def test_signet_comes_through_a_minute_of_faults(tmp_path, no_coverage):
     command = [sys.executable, "-m", "lab.soak", "--seconds=60", "--agents=50", "--seed=1"]
     soak = Process(command, tmp_path / "out", {"PYTHONPATH": str(CHECKOUT)})
     try:

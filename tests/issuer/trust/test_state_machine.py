@@ -277,13 +277,48 @@ BREAKS = {
     "proofs are ignored": (Survey, "revocations", lambda _: {}, STAYS_OUT),
     "replicas remember nothing": (RootJournal, "merge", lambda self, _: self, STAYS_OUT),
 }
+# For each, the stage to start from and the steps that expose it.
+STEPS = {
+    "one clock decides": (2, [("step_a_clock", 0, 25 * HOUR, True)]),
+    "roots retire early": (2, [("time_passes", [OVERLAP])]),
+    "old files overwrite copies": (2, [("lose_the_namespace_and_restore", 1, None)]),
+    "a lost record ignores copies": (
+        2,
+        [("drop_a_root_that_has_handed_over",), ("lose_or_rewind_the_record", None, True)],
+    ),
+    "no copy is waited for": (
+        0,
+        [("refuse_writes_or_stop_refusing", "a"), ("rotate", 9 * DAY), ("time_passes", [DAY])],
+    ),
+    "no overlap": (1, [("time_passes", [HOUR])]),
+    "proofs are ignored": (
+        0,
+        [("replace_compromised", True), ("lose_the_namespace_and_restore", 1, None)],
+    ),
+    "replicas remember nothing": (
+        0,
+        [
+            ("replace_compromised", False),
+            ("apply_a_backup", 1),
+            ("lose_or_rewind_the_record", None, False),
+        ],
+    ),
+}
 
 
-@pytest.mark.timeout(120)
+def replay(stage, steps):
+    state = Rotations()
+    state.install(900 * DAY, stage)
+    for name, *arguments in steps:
+        getattr(state, name)(*arguments)
+
+
 @pytest.mark.parametrize("name", BREAKS)
 def test_it_notices_a_broken_rule(monkeypatch, name):
+    """With the thorough profile, the random search must find the steps by itself."""
+    replay(*STEPS[name])
     *planted, violation = BREAKS[name]
     monkeypatch.setattr(*planted)
     monkeypatch.setattr(Rotations, "promises", [violation])
     with pytest.raises(AssertionError, match=violation):
-        explore(1000)
+        replay(*STEPS[name]) if settings.default.derandomize else explore(5000)
