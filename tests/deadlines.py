@@ -14,6 +14,8 @@ SECONDS, E2E_SECONDS = 2, 180
 # Parallel workers share the cores, so there the two seconds are of CPU, and the wall clock's
 # deadline only ends a test that hangs.
 SHARED_SECONDS = 20
+# Slow files start first, so that no worker is left running one alone at the end.
+LONGEST = ("test_benchmark.py", "test_soak.py", "test_overlays.py")
 
 
 def pytest_addoption(parser):
@@ -23,6 +25,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     seconds = SHARED_SECONDS if "PYTEST_XDIST_WORKER" in os.environ else SECONDS
+    items.sort(key=lambda item: (item.path.name not in LONGEST, item.path.parent.name != "e2e"))
     for item in items:
         if item.get_closest_marker("timeout"):
             continue

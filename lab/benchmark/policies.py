@@ -20,8 +20,8 @@ from signet.pki.names import Account
 from signet.policy.allowlist import Allowlist
 from signet.policy.state import NOTHING_YET
 from signet.policy_sync.command_runner import CommandRunner
+from signet.policy_sync.evaluator import PolicyEvaluator
 from signet.policy_sync.source import Source, Url
-from signet.policy_sync.syncer import PolicySyncer
 
 
 def large_repository(bench: Bench) -> Figures:
@@ -85,13 +85,15 @@ def _fill(repository: Repository, key: Key, entries: list[str], sizes: Sizes) ->
 async def _two_passes(source: Source, sizes: Sizes) -> list[float]:
     """The seconds of the first contact, and of a pass that finds nothing new."""
     with tempfile.TemporaryDirectory() as directory:
-        syncer = PolicySyncer(source, CommandRunner(Path(directory)), Account("home", "signet"))
+        evaluator = PolicyEvaluator(
+            source, CommandRunner(Path(directory)), Account("home", "signet")
+        )
         state, seconds = NOTHING_YET, []
         for _ in range(2):
             started = time.monotonic()
-            await syncer.signers.refresh()
-            await syncer.clone.fetch()
-            state = await syncer.next_state(state)
+            await evaluator.signers.refresh()
+            await evaluator.clone.fetch()
+            state = await evaluator.next_state(state)
             seconds.append(time.monotonic() - started)
     assert state.accepted
     assert (state.depth, len(state.accepted.allowlist().entries)) == (sizes.commits, sizes.entries)

@@ -35,11 +35,18 @@ async def examine(
 async def _replicas(site: Installation) -> list[Finding]:
     wanted, ready = site.deployment.replicas, site.deployment.ready_replicas
     message = f"{ready} of {wanted} replicas are ready"
+    if any(word.startswith(("--policy-", "SIGNET_POLICY_")) for word in _settings_of(site)):
+        cause = "--policy-* settings belong to `signet policy sync`; `run` takes --synced-policy"
+        return [problem(cause, f"{APPLY}  # with the component policy")]
     if not wanted:
         return [problem(message, APPLY)]
     if ready < wanted:
         return [(warning if ready else problem)(message, site.logs)]
     return [ok(message)]
+
+
+def _settings_of(site: Installation) -> list[str]:
+    return [*site.deployment.arguments_after("run"), *site.deployment.environment]
 
 
 _CHECKS: dict[str, Callable[[Installation], Awaitable[list[Finding]]]] = {

@@ -85,7 +85,7 @@ async def _survey(site: Installation, resource: Resource) -> list[Finding]:
         # `Issuance` is the CA's fault. Agents retry each minute, so a recent one means it lasts.
         is_ongoing = reason == Reason.ISSUANCE and latest.age < ONGOING
         findings.append(
-            (problem if is_ongoing else warning)(cause, _remedy(reason, resource, latest))
+            (problem if is_ongoing else warning)(cause, _remedy(site, reason, resource, latest))
         )
     return findings
 
@@ -102,7 +102,9 @@ def _read(
     return PodRequest.from_json(item), is_issued, None if is_issued else verdict
 
 
-def _remedy(reason: str, resource: Resource, case: _Refused) -> str:
+def _remedy(site: Installation, reason: str, resource: Resource, case: _Refused) -> str:
+    if reason == Reason.SERVICE_ACCOUNT and site.config.synced_policy:
+        return "signet policy status  # after releasing a policy with the account, if it belongs"
     if reason == Reason.SERVICE_ACCOUNT:
         return f"{APPLY}  # after adding the account to the allowlist, if it belongs there"
     if reason == Reason.ISSUANCE:

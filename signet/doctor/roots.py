@@ -9,7 +9,7 @@ from signet.doctor.finding import Finding, ok, problem, span, warning
 from signet.doctor.installation import RESTORE, ROTATE, Installation, drop_command
 from signet.errors import about, some
 from signet.issuer.signing.signer import WARNING_AHEAD
-from signet.issuer.trust.shared import journal_record
+from signet.issuer.trust.channel import journal_record
 from signet.kube.resources import CONFIG_MAPS
 from signet.pki.authority import short_name
 from signet.pki.bundle import BUNDLE_KEY, BUNDLE_NAME, Bundle

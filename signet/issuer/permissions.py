@@ -7,7 +7,7 @@ from signet.errors import SignetError
 from signet.issuer.config import IssuerConfig
 from signet.issuer.runnable import Runnable
 from signet.issuer.trust import kinds
-from signet.issuer.trust.shared import journal_record
+from signet.issuer.trust.channel import journal_record
 from signet.kube.client import Api
 from signet.kube.discovery import first_served
 from signet.kube.pod_request import POD_REQUESTS

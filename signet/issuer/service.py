@@ -20,10 +20,10 @@ from signet.issuer.signing.pod_certificate import PodRequests
 from signet.issuer.signing.signer import Signer
 from signet.issuer.synced_policy import SyncedPolicy
 from signet.issuer.trust.ca_loader import CaLoader
-from signet.issuer.trust.distribution import Distribution
+from signet.issuer.trust.channel import PublishChannel, journal_record
+from signet.issuer.trust.publishers import Publishers
 from signet.issuer.trust.root_rotator import RootRotator
 from signet.issuer.trust.rotation import Rotation
-from signet.issuer.trust.shared import SharedJournal, journal_record
 from signet.issuer.when_served import WhenServed
 from signet.kube.client import Api
 from signet.kube.cluster import Cluster, own_namespace
@@ -85,14 +85,14 @@ class Issuer:
         clocks: ClockCheck,
     ) -> RootRotator:
         config = self._config
-        shared = SharedJournal(journal_record(self._api, config.state_namespace))
-        copies = Distribution(self._api, shared)
+        channel = PublishChannel(journal_record(self._api, config.state_namespace))
+        copies = Publishers(self._api, channel)
         if config.publish_bundle:
             copies.add_config_maps(config.publish_bundle, allowlist.current)
         if config.pod_certificates:
             copies.add_trust_bundle(config.signer_name, permissions.recheck)
         rotation = Rotation(config.rotation_overlap_seconds, config.max_ttl_seconds)
-        rotator = RootRotator(shared, copies, ca.keyring, rotation, clocks)
+        rotator = RootRotator(channel, copies, ca.keyring, rotation, clocks)
         self._runnables += [rotator, *copies.runnables]
         self._refusals.append(rotator.refusal)
         return rotator

@@ -52,6 +52,7 @@ class SyncedPolicy(AllowlistSource):
         self._informer = self._config_map.informer(self._changed.wake)
         self._startup_wait_ends: float | None = None
         self._in_force: Accepted | None = None
+        self._may_be_revoked = False
         self._errors = ThrottledErrorLog("policy record failed")
         self._behind = ThrottledErrorLog("policy record behind")
         self._revoked = ThrottledErrorLog("stored policy not used")
@@ -87,21 +88,41 @@ class SyncedPolicy(AllowlistSource):
         return self._server_clock() or clock.now()
 
     async def _reconcile(self) -> float:
-        token = (await self._api.cluster.credentials()).token
         state = self._store.observe(next(iter(self._informer.items.values()), None))
         self._report_if_behind(state)
-        if not state.accepted:
-            return RECHECK_SECONDS
-        if state.is_revoked:
-            self._revoked.report(_why_revoked(state.accepted.revision))
+        if cause := self._why_unusable(state):
+            self._revoked.report(cause)
             self._in_force = None
             self.current.set(None)
-        elif seconds := self._startup_wait(state):
-            return seconds
-        else:
+        elif state.accepted:
+            if seconds := self._startup_wait(state):
+                return seconds
             self._revoked.clear()
+            token = (await self._api.cluster.credentials()).token
             self._use(state, state.accepted, account_of(token, self._config_map.namespace))
         return RECHECK_SECONDS
+
+    def _why_unusable(self, state: State) -> str | None:
+        """A sync that has lost the ConfigMap cannot mark the policy that we keep as revoked.
+
+        So if it then finds nothing in Git to accept, we stop, as an issuer that starts would.
+        """
+        found = self._store.found
+        if found.accepted and not self._store.is_behind:
+            self._may_be_revoked = False
+        elif self._in_force and not found.accepted and found.standing_refusal:
+            self._may_be_revoked |= self._is_recent(found)
+        if self._may_be_revoked:
+            return (
+                f"{self._config_map} was lost, and the sync now accepts no revision, so the last"
+                " one's signer may be revoked; see `signet policy status`, and sign a release"
+            )
+        return (
+            _why_revoked(state.accepted.revision) if state.accepted and state.is_revoked else None
+        )
+
+    def _is_recent(self, state: State) -> bool:
+        return bool(state.heartbeat and state.heartbeat.is_within(RECENT_SECONDS, self._now()))
 
     def _report_if_behind(self, state: State) -> None:
         if self._store.is_behind and not state.is_blank:
@@ -115,7 +136,7 @@ class SyncedPolicy(AllowlistSource):
 
     def _startup_wait(self, state: State) -> float:
         """The seconds for which a starting issuer still waits for the sync to ask Git."""
-        if state.heartbeat and state.heartbeat.is_within(RECENT_SECONDS, self._now()):
+        if self._is_recent(state):
             self._startup_wait_ends = -math.inf
         elif self._startup_wait_ends is None:
             self._startup_wait_ends = trio.current_time() + STARTUP_WAIT_SECONDS

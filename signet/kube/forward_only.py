@@ -48,7 +48,7 @@ class ForwardOnlyStore(Generic[T]):
         self._blank = blank
         self._subject = subject
         self._log_fields = log_fields
-        self._found = blank
+        self.found = blank  # What is stored, alone.
         self._stored: Versioned | None = None
         self._restores = RewriteBackoff(FIRST_RESTORE_SECONDS)
         self._has_caught_up = False  # Our last restore has been observed.
@@ -57,7 +57,7 @@ class ForwardOnlyStore(Generic[T]):
     @property
     def is_behind(self) -> bool:
         """Whether the ConfigMap was deleted, damaged or rewound."""
-        return self._found != self.value
+        return self.found != self.value
 
     def observe(self, stored: Versioned | None) -> T:
         """Take in the ConfigMap as a watch or a read shows it."""
@@ -68,7 +68,7 @@ class ForwardOnlyStore(Generic[T]):
             if self.value.is_blank:
                 raise  # To start afresh would be to forget what must never come back.
             found = None
-        self._stored, self._found = stored, found or self._blank
+        self._stored, self.found = stored, found or self._blank
         self.value = found.merge(self.value) if found else self.value
         self._has_caught_up |= not self.is_behind
         return self.value

@@ -1,7 +1,8 @@
-"""Parses JSON that a tenant has nested too deeply for the json module.
+"""Parses objects whose `managedFields` a tenant has made hard for the json module.
 
-The API server stores `managedFields` as it is sent, up to 10,000 levels deep. One such object must
-not fail a whole list or watch. Nothing that Signet reads lies that deep, so it is left out.
+The API server stores that field as it is sent: nested 10,000 deep, with bytes that are not UTF-8,
+or with numbers of any length. One such object must not fail a whole list or watch. Signet reads
+nothing there, so what cannot be parsed is replaced.
 """
 
 import json
@@ -9,16 +10,25 @@ import re
 from typing import Any
 
 MAX_DEPTH = 100
+MAX_DIGITS = 100
 
 # A string, even one that is cut short, or a bracket.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|(?P<opens>[\[{])|(?P<closes>[\]}])', re.DOTALL)
 
 
+def _integer(digits: str) -> int | None:
+    return int(digits) if len(digits) <= MAX_DIGITS else None
+
+
+DECODER = json.JSONDecoder(parse_int=_integer)
+
+
 def loads(data: bytes | bytearray) -> Any:
+    text = data.decode(errors="replace")
     try:
-        return json.loads(data)
+        return DECODER.decode(text)
     except RecursionError:
-        return json.loads(pruned(data.decode())[0])
+        return DECODER.decode(pruned(text)[0])
 
 
 def pruned(text: str, start: int = 0) -> tuple[str, int]:

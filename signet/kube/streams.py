@@ -19,7 +19,7 @@ _END_OF_FIELD = re.compile(r"\s*[,}]")
 _BEFORE_ITEM = re.compile(r"[\s,]*")
 _END_OF_ITEMS = re.compile(r"\s*\]")
 _CLOSING = re.compile(r"\s*\}\s*")
-_decode = json.JSONDecoder().raw_decode
+_decode = nesting.DECODER.raw_decode
 
 
 class Lines:
@@ -109,7 +109,7 @@ def _value(text: str, at: int) -> tuple[Any, int]:
         value, end = _decode(text, at)
     except RecursionError:
         source, end = nesting.pruned(text, at)
-        return json.loads(source.encode("latin-1")), end
+        return nesting.loads(source.encode("latin-1")), end
     source = text[at:end]
     return value if source.isascii() else nesting.loads(source.encode("latin-1")), end
 

@@ -105,8 +105,8 @@ class State:
             _JSON,
             FORMAT,
             remedy="name the current revision with `signet policy reset --to COMMIT`",
-            newer="upgrade this one, or set --policy-baseline to the current release and then"
-            " delete the ConfigMap",
+            newer="upgrade this one, or delete the ConfigMap and run `signet policy reset` to the"
+            " current release",
         )
 
     def to_json(self) -> str:

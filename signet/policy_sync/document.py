@@ -1,4 +1,4 @@
-"""The policy file, signet.toml.: bytes in, an allowlist out."""
+"""The policy file, signet.toml: bytes in, an allowlist out."""
 
 import re
 from collections.abc import Iterable

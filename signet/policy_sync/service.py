@@ -23,9 +23,9 @@ from signet.policy.state import Heartbeat, State, state_config_map
 from signet.policy_sync import remote
 from signet.policy_sync.command_runner import CommandRunner, require
 from signet.policy_sync.document import ISSUER_ACCOUNT
+from signet.policy_sync.evaluator import PolicyEvaluator
 from signet.policy_sync.source import Source
 from signet.policy_sync.store import PolicyStore
-from signet.policy_sync.syncer import PolicySyncer
 from signet.runtime import clock, files, log
 from signet.runtime.address import Address
 from signet.runtime.changes import Wakeup
@@ -77,10 +77,10 @@ class PolicySync:
             temporary = Path(tempfile.gettempdir())
         with closing(CommandRunner(temporary)) as runner:
             issuer = Account(config.state_namespace, ISSUER_ACCOUNT)
-            syncer = PolicySyncer(self._source, runner, issuer, self._now)
+            evaluator = PolicyEvaluator(self._source, runner, issuer, self._now)
             require("git")
             remote.prepare(self._source, runner)
-            await syncer.signers.refresh()
+            await evaluator.signers.refresh()
             async with self._api, trio.open_nursery() as nursery:
                 log.info("starting", version=__version__, mode=self._source.require)
                 probes = await nursery.start(serve_probes, config.health_address, self.problems)
@@ -92,7 +92,7 @@ class PolicySync:
                 )
                 nursery.start_soon(
                     reconcile_forever,
-                    partial(self._check_git, syncer),
+                    partial(self._check_git, evaluator),
                     self._pass_errors,
                     self._pass_due,
                     Backoff(cap=self._source.interval_seconds),
@@ -126,43 +126,43 @@ class PolicySync:
             self._pass_due.wake()
         return min(self._source.interval_seconds, self._store.restore_in_seconds)
 
-    async def _check_git(self, syncer: PolicySyncer) -> float:
+    async def _check_git(self, evaluator: PolicyEvaluator) -> float:
         try:
-            is_stored = await self._pass(syncer)
+            is_stored = await self._pass(evaluator)
         except SignetError as error:
             if not isinstance(error, ApiError):
-                await self._store_failure(syncer, error)
+                await self._store_failure(evaluator, error)
             raise
         return self._source.interval_seconds if is_stored else OVERTAKEN_SECONDS
 
-    async def _pass(self, syncer: PolicySyncer) -> bool:
+    async def _pass(self, evaluator: PolicyEvaluator) -> bool:
         """False if another writer changed the ConfigMap meanwhile."""
         try:
-            await syncer.signers.refresh()
+            await evaluator.signers.refresh()
         finally:  # A revocation waits for neither Git nor a broken signers file.
             # Read before fetching: a fetch older than the state would look like a rewound branch.
             await self._store.refresh()
             stored = self._store.state
-            is_current = await self._store.advance(stored, await syncer.with_revocation(stored))
+            is_current = await self._store.advance(stored, await evaluator.with_revocation(stored))
         if not is_current:
             return False
         before = self._store.state
-        await syncer.clone.fetch()
-        after = await syncer.next_state(before)
+        await evaluator.clone.fetch()
+        after = await evaluator.next_state(before)
         if not await self._store.advance(before, after, self._heartbeat()):
             return False
         self._synced_at, self._attempts_left = time.monotonic(), 0
         self._log_findings(before, after)
         return True
 
-    async def _store_failure(self, syncer: PolicySyncer, error: SignetError) -> None:
+    async def _store_failure(self, evaluator: PolicyEvaluator, error: SignetError) -> None:
         """Where `doctor` and `policy status` look."""
         with suppress(SignetError):  # A fault of the ConfigMap has its own report.
             await self._store.refresh()
             self._attempts_left -= 1
             heartbeat = self._heartbeat() if self._attempts_left <= 0 else None
             stored = self._store.state
-            await self._store.advance(stored, syncer.with_failure(stored, error), heartbeat)
+            await self._store.advance(stored, evaluator.with_failure(stored, error), heartbeat)
 
     def _log_findings(self, before: State, after: State) -> None:
         mode, ignored = self._source.require, after.ignored_tags

@@ -11,14 +11,13 @@ import attrs
 import trio
 
 from signet.errors import DamagedError, about
-from signet.kube.client import tolerating
 from signet.kube.forward_only import ForwardOnlyStore
 from signet.kube.store import ConfigMapStore
 from signet.policy.revision import Mode
 from signet.policy.state import NOTHING_YET, Heartbeat, State
 from signet.runtime import clock, log
 from signet.runtime.error_log import ThrottledErrorLog
-from signet.runtime.retry import RewriteBackoff
+from signet.runtime.retry import LASTING_CONFLICT_SECONDS, Backoff, RewriteBackoff, retry_within
 
 FIRST_REWRITE_SECONDS = 60
 HEARTBEAT_SECONDS = 20  # However short the interval, a write for the heartbeat alone waits so long.
@@ -115,7 +114,8 @@ def _findings(state: State) -> dict[str, object]:
 
 async def reset(config_map: ConfigMapStore, commit: str) -> bool:
     """Name a new baseline, even in a damaged ConfigMap. False if there was no ConfigMap."""
-    while True:
+
+    async def attempt() -> bool:
         stored = await config_map.read()
         try:
             with about(config_map):
@@ -124,6 +124,8 @@ async def reset(config_map: ConfigMapStore, commit: str) -> bool:
             state = NOTHING_YET
         # Numbered by the time, so that it also outranks resets that only an issuer remembers.
         number = int((config_map.api.clock() or clock.now()).timestamp())
-        with tolerating(409):  # The sync wrote first, a heartbeat perhaps.
-            await config_map.write(state.reset_to(commit, number).to_json(), stored)
-            return stored is not None
+        await config_map.write(state.reset_to(commit, number).to_json(), stored)
+        return stored is not None
+
+    # After a conflict: the sync wrote first, a heartbeat perhaps.
+    return await retry_within(LASTING_CONFLICT_SECONDS, attempt, lambda e: e.is_conflict, Backoff())

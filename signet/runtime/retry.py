@@ -20,6 +20,8 @@ T = TypeVar("T")
 # Short enough that work resumes within five seconds of an outage's end.
 OUTAGE_CAP_SECONDS = 3.0
 LONGEST_BACKOFF_SECONDS = 300
+# A conflict with another writer is normal. One that lasts is a refusal, by a webhook perhaps.
+LASTING_CONFLICT_SECONDS = 10
 
 
 class RetryPolicy(Protocol):
@@ -75,11 +77,13 @@ async def retry_forever(
 ) -> T:
     """Try, report, back off and wait, until it succeeds. `wakeup` cuts a backoff short."""
     policy, wakeup = policy or Backoff(), wakeup or Wakeup()
+    failing_since = math.inf
     while True:
         try:
             result = await attempt()
         except SignetError as error:
-            if not error.is_conflict:
+            failing_since = min(failing_since, now := trio.current_time())
+            if not error.is_conflict or now - failing_since >= LASTING_CONFLICT_SECONDS:
                 errors.report(error)
             await trio.sleep(error.retry_after)
             await wakeup.wait(policy.delay_after(error))

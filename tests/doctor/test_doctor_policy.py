@@ -11,7 +11,7 @@ from signet.policy.state import Accepted, Heartbeat, Refused, State
 from signet.runtime.clock import now
 from tests.doctor.support import config_map, deploy, logs, says
 from tests.policy.support import at_depth, put_state
-from tests.support import merge
+from tests.support import csr_path, merge, submit
 
 
 def test_a_policy_that_is_absent_unsigned_or_stuck(doctor, site):
@@ -35,6 +35,18 @@ def test_a_policy_whose_signer_is_revoked_is_not_called_in_force(doctor, site):
     state = State(baseline="a" * 40, accepted=accepted, is_revoked=True)
     config_map(site, site.home, "signet-policy-state", {"state.json": state.to_json()})
     assert says(doctor("policy"), "problem", "may no longer be used")
+
+
+def test_settings_that_moved_to_the_sync(doctor, site):
+    deploy(site, "--policy-url=https://git.example/policy.git", allow="")
+    assert says(doctor("issuer"), "problem", "belong to `signet policy sync`")
+
+
+def test_a_denied_account_needs_a_release_and_not_an_apply(doctor, site):
+    deploy(site, "--synced-policy", allow="")
+    denied = {"type": "Denied", "status": "True", "reason": "ServiceAccount", "message": "no"}
+    merge(site.plane, f"{csr_path(submit(site))}/approval", {"status": {"conditions": [denied]}})
+    assert says(doctor("requests"), "ServiceAccount", "after releasing a policy")
 
 
 def beat(site, **age):

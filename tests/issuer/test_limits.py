@@ -128,23 +128,30 @@ def test_the_quota_is_never_overdrawn_and_no_share_holds_more_than_half(asks):
     assert max(held.values(), default=0) <= quota.BACKLOG_BYTES / 2
 
 
+ODD_FIELDS = {
+    "deep": b'{"f:a":' * 5000 + b"{}" + b"}" * 5000,
+    "not UTF-8": b'{"f:a\xffb":{}}',
+    "a long number": b'{"f:a":{".":%s}}' % (b"9" * 5000),
+}
+
+
 @pytest.mark.e2e
 @pytest.mark.parametrize("arrival", ["in the listing", "in the watch"])
-async def test_deeply_nested_objects_stop_neither_signing_nor_publishing(site, tidy, arrival):
+@pytest.mark.parametrize("fields", ODD_FIELDS.values(), ids=ODD_FIELDS)
+async def test_odd_managed_fields_stop_neither_signing_nor_publishing(site, tidy, arrival, fields):
     site.grant_issuer("signet-roots", "signet-bundles")
 
-    def create_nested(path, manifest, version, token):
+    def create_odd(path, manifest, version, token):
         entry = {"manager": "x", "operation": "Update", "apiVersion": version}
         manifest["metadata"]["managedFields"] = [entry | {"fieldsType": "FieldsV1", "fieldsV1": 0}]
-        fields = '{"f:a":' * 5000 + "{}" + "}" * 5000
-        body = json.dumps(manifest).replace('"fieldsV1": 0', f'"fieldsV1": {fields}')
+        body = json.dumps(manifest).encode().replace(b'"fieldsV1": 0', b'"fieldsV1": ' + fields)
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        assert site.plane.admin.post(path, content=body, headers=headers).text.count("f:a") >= 5000
+        assert fields in site.plane.admin.post(path, content=body, headers=headers).content
 
     def create_both():
-        create_nested(CSRS, site.csr("other"), "certificates.k8s.io/v1", site.token("other"))
+        create_odd(CSRS, site.csr("other"), "certificates.k8s.io/v1", site.token("other"))
         copies = f"/api/v1/namespaces/{tenant}/configmaps"
-        create_nested(copies, {"metadata": {"name": NAME}}, "v1", site.plane.admin_token)
+        create_odd(copies, {"metadata": {"name": NAME}}, "v1", site.plane.admin_token)
 
     tenant = another_namespace(site)
     try:

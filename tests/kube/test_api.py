@@ -167,3 +167,10 @@ async def test_a_large_write_goes_out_whole(site, monkeypatch):
         record = ConfigMapStore(api, site.home, "record", "text")
         await record.write("x" * 200_000, replacing=None)
         assert (await record.read()).text == "x" * 200_000
+
+
+async def test_a_target_too_long_for_a_url_is_not_sent(plane, proxy):
+    async with admin_api(plane, proxy.url) as api:
+        with pytest.raises(ApiError, match="too long for a URL"):
+            await api.get(f"{PATH}/{'n' * 70_000}")
+    assert proxy.calls == []

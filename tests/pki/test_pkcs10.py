@@ -72,6 +72,7 @@ HOSTILE = {
     "the largest tag": ("PublicKey", {"key": bytes.fromhex("1f8fffffff7f00")}),
     "a huge tag": ("MalformedCsr", {"key": b"\x1f" + b"\xff" * 10_000 + b"\x7f\0"}),
     "a tag and no length": ("MalformedCsr", {"subject": r.sequence(b"\x1f\x1f")}),
+    "a tag alone": ("MalformedCsr", {"subject": r.sequence(b"\x30")}),
     "a huge length": ("MalformedCsr", {"key": b"\x30\xfe" + b"\xff" * 126}),
     "a huge OID": ("MalformedCsr", {"attributes": [r.attribute(r.oid("2a" * 10_000))]}),
     "a huge arc": ("MalformedCsr", {"attributes": [r.attribute(r.oid(f"2a{'ff' * 19}7f"))]}),

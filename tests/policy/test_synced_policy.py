@@ -2,13 +2,16 @@
 
 import json
 
+import attrs
 import pytest
 
 from lab import roles
+from lab.fault_proxy import FORWARD, reply
+from signet.errors import SignetError
 from signet.issuer import synced_policy
 from signet.issuer.synced_policy import SyncedPolicy, account_of
 from signet.pki.names import Account
-from signet.policy.state import NOTHING_YET, Heartbeat, state_config_map
+from signet.policy.state import NOTHING_YET, Heartbeat, Refused, state_config_map
 from signet.policy_sync import store
 from signet.runtime import clock
 from tests.policy.support import DENIED, at_depth, in_force, metric, problem, put_state, state_path
@@ -88,6 +91,28 @@ async def test_after_a_reset_of_a_lost_config_map_it_keeps_signing(
         put_state(site, NOTHING_YET.reset_to("a" * 40).to_json())
         await until(lambda: looks)
         assert "certificate" in await answer_to(site, submit(site))
+
+
+@pytest.mark.parametrize("resets", [0, 1])
+async def test_it_stops_if_the_sync_lost_the_config_map_and_accepts_nothing(
+    site, issuer, state, resets
+):
+    put_state(site, state(1).to_json())
+    async with issuer() as running:
+        refused = Refused("release-1 is signed by a revoked key", clock.now())
+        afresh = attrs.evolve(state(1), baseline=None, depth=0, accepted=None, refused=refused)
+        put_state(site, attrs.evolve(afresh, resets=resets).to_json())
+        await problem(running, "may be revoked")
+        put_state(site, state(2, resets=resets).to_json())
+        await in_force(running, f"{2:040}")
+
+
+async def test_a_reset_that_always_conflicts_ends(site, proxy, monkeypatch):
+    monkeypatch.setattr(store, "LASTING_CONFLICT_SECONDS", 0.15)
+    proxy.intercept = lambda call: reply(409) if call.method == "PATCH" else FORWARD
+    async with admin_api(site.plane, proxy.url) as api:
+        with pytest.raises(SignetError, match="409"):
+            await store.reset(state_config_map(api, site.home), "a" * 40)
 
 
 @pytest.mark.parametrize("name", ["pki", "*"])

@@ -14,8 +14,8 @@ from signet.errors import SignetError
 from signet.pki.names import Account
 from signet.policy.state import NOTHING_YET
 from signet.policy_sync.command_runner import CommandRunner, Limits
+from signet.policy_sync.evaluator import PolicyEvaluator
 from signet.policy_sync.source import Source, Url
-from signet.policy_sync.syncer import PolicySyncer
 from tests.support import until
 
 ISSUER = Account("signet-system", "signet")
@@ -44,14 +44,14 @@ class Reader:
 
     def __init__(self, parent, state=NOTHING_YET, limits=None, **settings):
         self.runner = CommandRunner(Path(tempfile.mkdtemp(dir=parent)), limits or Limits())
-        self.syncer = PolicySyncer(source_of(**settings), self.runner, ISSUER)
+        self.evaluator = PolicyEvaluator(source_of(**settings), self.runner, ISSUER)
         self.state = state
 
     async def look(self):
         """Returns the entries that the state then holds."""
-        await self.syncer.signers.refresh()
-        await self.syncer.clone.fetch()
-        self.state = await self.syncer.next_state(self.state)
+        await self.evaluator.signers.refresh()
+        await self.evaluator.clone.fetch()
+        self.state = await self.evaluator.next_state(self.state)
         return self.state.accepted and self.state.accepted.allowlist().entries
 
     async def refusal(self):
@@ -67,7 +67,7 @@ class Reader:
         before = self.state
         await self.look()
         assert (_accepted(self.state), self.state.refused) == (_accepted(before), before.refused)
-        return self.syncer.selector.ignored
+        return self.evaluator.selector.ignored
 
 
 def _accepted(state):

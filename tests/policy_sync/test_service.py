@@ -10,8 +10,8 @@ from lab.pod_requests import pod_request, pod_requests_path
 from signet.kube.resources import CONFIG_MAPS
 from signet.policy.state import state_config_map
 from signet.policy_sync import store
+from signet.policy_sync.evaluator import PolicyEvaluator
 from signet.policy_sync.service import PolicySync
-from signet.policy_sync.syncer import PolicySyncer
 from signet.runtime import clock
 from tests.policy.support import (
     DENIED,
@@ -274,15 +274,15 @@ async def test_a_pass_that_a_reset_overtakes_starts_again(
         async with installation():
             pass
         settings["revoked"].write_text(ops.public)
-    before, decide = stored_state(site), getattr(PolicySyncer, step)
+    before, decide = stored_state(site), getattr(PolicyEvaluator, step)
 
     async def overtaken(self, state):
-        monkeypatch.setattr(PolicySyncer, step, decide)
+        monkeypatch.setattr(PolicyEvaluator, step, decide)
         async with admin_api(site.plane) as api:
             await store.reset(state_config_map(api, site.home), "a" * 40)
         return await decide(self, state)
 
-    monkeypatch.setattr(PolicySyncer, step, overtaken)
+    monkeypatch.setattr(PolicyEvaluator, step, overtaken)
     async with installation(ready=False) as running:
         await problem(running, f"does not descend from {'a' * 40}")
     assert stored_state(site).accepted == (before and before.accepted)

@@ -123,7 +123,7 @@ async def test_a_tag_on_a_line_that_a_release_left_behind_is_not_reported(sync, 
     repository.git("tag", "release-1.9", repository.commit("shop:db"))
     repository.tag("release-2", ops)
     assert await sync.look() == ["shop:db"]
-    assert sync.syncer.selector.ignored == {}
+    assert sync.evaluator.selector.ignored == {}
 
 
 async def test_junk_tags_cannot_fill_the_record(sync, repository):

@@ -103,6 +103,7 @@ class Backlog(Reconciler, Generic[R]):
         self._controller = Controller(self)
         self._admitted: dict[str, _Admission] = {}
         self._overflowed, self._drained = Wakeup(), trio.Event()
+        self._is_listed = trio.Event()
         self._pending = ThrottledErrorLog("request left pending", resource=resource.plural)
         self._overflow = ThrottledErrorLog("too many requests", resource=resource.plural)
         self._long_name = ThrottledErrorLog(_UNANSWERABLE)
@@ -206,6 +207,7 @@ class Backlog(Reconciler, Generic[R]):
 
     def _synced(self) -> None:
         """What we answered and is still open has lost its answer: etcd was restored, say."""
+        self._is_listed.set()
         for uid, admission in self._admitted.items():
             if admission.is_answered:
                 admission.is_answered = False
@@ -217,8 +219,8 @@ class Backlog(Reconciler, Generic[R]):
             self._drained = trio.Event()
             with trio.move_on_after(RELIST_SECONDS):
                 await self._drained.wait()
-            while not self.informer.has_synced:  # A listing that is cut short may starve its end.
-                await trio.sleep(0.1)
+            await self._is_listed.wait()  # A listing that is cut short may starve its end.
+            self._is_listed = trio.Event()
             self._overflow.clear()
             self.informer.relist()
 

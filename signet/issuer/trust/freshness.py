@@ -3,7 +3,7 @@
 import trio
 
 from signet.ca.journal import RootJournal
-from signet.issuer.trust.shared import SharedJournal
+from signet.issuer.trust.channel import PublishChannel
 from signet.runtime.retry import Backoff
 
 FIRST_RETRY_SECONDS = 0.5
@@ -12,9 +12,9 @@ FIRST_RETRY_SECONDS = 0.5
 class JournalFreshness:
     """Numbers the events of copies, so that one read serves every copy that was seen before it."""
 
-    def __init__(self, shared: SharedJournal) -> None:
+    def __init__(self, channel: PublishChannel) -> None:
         self.last_event = 0
-        self._shared = shared
+        self._channel = channel
         self._reading = trio.Lock()
         self._confirmed: tuple[RootJournal | None, int] = (None, 0)
         self._doubted: RootJournal | None = None
@@ -43,7 +43,7 @@ class JournalFreshness:
 
     async def _read(self, journal: RootJournal) -> None:
         event = self.last_event
-        if await self._shared.is_stored(journal):
+        if await self._channel.is_stored(journal):
             self._confirmed = (journal, event)
             self._backoff.reset()
         else:

@@ -8,11 +8,11 @@ import trio
 
 from signet.errors import SignetError
 from signet.issuer.runnable import Runnable
+from signet.issuer.trust.channel import PublishChannel
 from signet.issuer.trust.content import Summarizer
 from signet.issuer.trust.freshness import JournalFreshness
 from signet.issuer.trust.kinds import TargetKind
 from signet.issuer.trust.rewrites import Rewrites, write_backoff
-from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.targets import (
     CURRENT,
     BundleTarget,
@@ -66,13 +66,13 @@ class Publisher(Runnable, Reconciler):
     def __init__(
         self,
         api: Api,
-        shared: SharedJournal,
+        channel: PublishChannel,
         kind: TargetKind,
         allowlist: Observable[Allowlist | None],
     ) -> None:
         self.index = TargetIndex(kind)
         self._api = api
-        self._shared = shared
+        self._channel = channel
         self._kind = kind
         self._allowlist = allowlist
         self._controller = Controller(self)
@@ -89,7 +89,7 @@ class Publisher(Runnable, Reconciler):
         self._summarizer = Summarizer({})
         self._writes: dict[str, _Writes] = {}
         self._has_listed = False
-        self._freshness = JournalFreshness(shared)
+        self._freshness = JournalFreshness(channel)
         self._told: object = None
         self._home_status: object = None
 
@@ -103,11 +103,11 @@ class Publisher(Runnable, Reconciler):
         )
 
     async def run(self) -> None:
-        summarizer, has_roots = self._shared.summarizer, trio.Event()
+        summarizer, has_roots = self._channel.summarizer, trio.Event()
         with (
             summarizer.following(has_roots.set),
             summarizer.following(self._roots_changed),
-            self._shared.to_publish.following(self._journal_changed),
+            self._channel.to_publish.following(self._journal_changed),
             self._allowlist.following(self._allowlist_changed),
         ):
             if not summarizer.value:
@@ -128,8 +128,10 @@ class Publisher(Runnable, Reconciler):
         return write_backoff()
 
     async def reconcile(self, key: str) -> Requeue | None:
-        if not (target := self.index.targets.get(key)) or not (writes := self._writes.get(key)):
-            return None
+        target, writes = self.index.targets.get(key), self._writes.get(key)
+        return await self._reconcile(key, target, writes) if target and writes else None
+
+    async def _reconcile(self, key: str, target: BundleTarget, writes: _Writes) -> Requeue | None:
         now, status = trio.current_time(), target.status
         is_repeat = writes.written == self.index.content.digest
         is_relabel = target.is_up_to_date(self.index.content)
@@ -235,14 +237,14 @@ class Publisher(Runnable, Reconciler):
 
     def _journal_changed(self) -> None:
         before = self.index.content
-        self.index.set_journal(self._shared.to_publish.value)
+        self.index.set_journal(self._channel.to_publish.value)
         if self.index.content != before:
             for place in self._writes:
                 self._controller.reset_backoff(place)
         self._notice_all()
 
     def _roots_changed(self) -> None:
-        self._summarizer = self._shared.summarizer.value or self._summarizer
+        self._summarizer = self._channel.summarizer.value or self._summarizer
         self._copies.relist()
 
     def _synced(self) -> None:
@@ -253,7 +255,7 @@ class Publisher(Runnable, Reconciler):
             if writes.met_outage:
                 self._controller.reset_backoff(place)
                 self._controller.enqueue(place)
-        self._shared.news.wake()
+        self._channel.news.wake()
 
     def _refresh(self, place: str) -> None:
         self.index.refresh(place)
@@ -298,4 +300,4 @@ class Publisher(Runnable, Reconciler):
         )
         if news != self._told:
             self._told = news
-            self._shared.news.wake()
+            self._channel.news.wake()

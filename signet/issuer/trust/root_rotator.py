@@ -16,10 +16,10 @@ from signet.issuer.runnable import Runnable
 from signet.issuer.signing.review import Approved
 from signet.issuer.signing.signer import ROTATE, WARNING_AHEAD
 from signet.issuer.trust import ca_loader
+from signet.issuer.trust.channel import PublishChannel
 from signet.issuer.trust.content import known_in
-from signet.issuer.trust.distribution import Distribution
+from signet.issuer.trust.publishers import Publishers
 from signet.issuer.trust.rotation import Rotation
-from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.survey import Survey
 from signet.issuer.trust.targets import Fact
 from signet.kube.forward_only import ForwardOnlyStore
@@ -37,28 +37,28 @@ class RootRotator(Runnable):
 
     def __init__(
         self,
-        shared: SharedJournal,
-        copies: Distribution,
+        channel: PublishChannel,
+        copies: Publishers,
         files: Observable[Keyring | None],
         rotation: Rotation,
         clocks: ClockCheck,
     ) -> None:
         self.signing: Observable[Authority | None] = Observable(None)
         self.refusal = ThrottledErrorLog("CA update refused")
-        self._shared = shared
+        self._channel = channel
         self._copies = copies
         self._files = files
         self._rotation = rotation
         self._clocks = clocks
-        self._store = ForwardOnlyStore(shared.record, RootJournal(), "record of roots")
-        self._informer = shared.record.informer(shared.news.wake)
+        self._store = ForwardOnlyStore(channel.record, RootJournal(), "record of roots")
+        self._informer = channel.record.informer(channel.news.wake)
         self._has_seen_copies = False
         self._has_stated_overlap = False
         self._waiting_for = 0
         self._waiting = ThrottledErrorLog("rotation waiting")
         self._error_log = ThrottledErrorLog("cannot keep the record of roots")
-        files.follow(shared.news.wake)
-        clocks.agrees.follow(shared.news.wake)
+        files.follow(channel.news.wake)
+        clocks.agrees.follow(channel.news.wake)
 
     def not_ready_reason(self) -> str | None:
         if self.signing.value:
@@ -102,7 +102,7 @@ class RootRotator(Runnable):
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._informer.run)
-            await reconcile_forever(self._reconcile, self._error_log, self._shared.news)
+            await reconcile_forever(self._reconcile, self._error_log, self._channel.news)
 
     async def _reconcile(self) -> float:
         signing = None
@@ -128,7 +128,7 @@ class RootRotator(Runnable):
     def decide(self, stored: Versioned | None) -> RootJournal:
         """The journal as it should be stored. It does no I/O."""
         rotation, files, journal = self._rotation, self._files.value, self._store.observe(stored)
-        summarizer = self._shared.learn(known_in(journal, files))
+        summarizer = self._channel.learn(known_in(journal, files))
         survey, is_listed = Survey(self._copies.indexes(), summarizer), self._copies.is_listed()
         # A copy may know that a root is compromised, so nothing is done before all have been read.
         self._has_seen_copies |= is_listed
@@ -138,7 +138,7 @@ class RootRotator(Runnable):
         before = rotation.journal
         rotation.observe(journal, files, survey)
         _log_changes(before, rotation.journal)
-        self._shared.to_publish.set(RootJournal() if rotation.is_revoked else rotation.journal)
+        self._channel.to_publish.set(RootJournal() if rotation.is_revoked else rotation.journal)
         # A change needs both clocks, and the copies read afresh unless a root is compromised.
         if not (now := self._clocks.now()) or not (is_listed or rotation.is_revoked):
             return journal

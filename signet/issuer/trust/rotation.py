@@ -15,7 +15,7 @@ from signet.runtime.clock import TimeRange
 
 @attrs.define
 class Rotation:
-    """What a replica remembers from one look at the journal to the next."""
+    """Decides the journal's next step, from the CA's files, the copies and the time."""
 
     overlap_seconds: int
     max_ttl_seconds: int

@@ -11,7 +11,7 @@ from signet.issuer.trust.targets import Fact, TargetIndex
 
 @attrs.frozen
 class Survey:
-    """A live view. Only `lacking` costs more in a larger cluster."""
+    """Tells the rotation which copies hold, lack or revoke a root, from the publishers' indexes."""
 
     indexes: Sequence[TargetIndex]
     summarizer: Summarizer

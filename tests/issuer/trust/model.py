@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from signet.ca.journal import RootJournal
 from signet.issuer.clock_check import ClockCheck
 from signet.issuer.trust import kinds
+from signet.issuer.trust.channel import PublishChannel
 from signet.issuer.trust.root_rotator import RootRotator
 from signet.issuer.trust.rotation import Rotation
-from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.targets import Copy, Namespace, TargetIndex
 from signet.kube.store import Versioned
 from signet.pki import pem
@@ -65,11 +65,13 @@ class Replica:
         self.index.set_allowed(TENANTS)
         self.rotation = Rotation(int(OVERLAP.total_seconds()), int(TTL.total_seconds()))
         self.clocks = ClockCheck(None, self.clock, lambda: cluster.now + cluster.server_skew)
-        self.shared = SharedJournal(SimpleNamespace(informer=lambda _: None))
-        self.shared.summarizer.follow(self._relist)
-        self.shared.to_publish.follow(lambda: self.index.set_journal(self.shared.to_publish.value))
+        self.channel = PublishChannel(SimpleNamespace(informer=lambda _: None))
+        self.channel.summarizer.follow(self._relist)
+        self.channel.to_publish.follow(
+            lambda: self.index.set_journal(self.channel.to_publish.value)
+        )
         copies = SimpleNamespace(indexes=lambda: [self.index], is_listed=lambda: True)
-        self._rotator = RootRotator(self.shared, copies, self.files, self.rotation, self.clocks)
+        self._rotator = RootRotator(self.channel, copies, self.files, self.rotation, self.clocks)
 
     def clock(self):
         return self.cluster.now + self.skew
@@ -93,7 +95,7 @@ class Replica:
         self.index.refresh(place)
 
     def watch(self):
-        if not (summarizer := self.shared.summarizer.value):
+        if not (summarizer := self.channel.summarizer.value):
             return
         for place in (HOME, *TENANTS):
             item, is_waived = self.cluster.copies.get(place), place in self.cluster.waived

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signet.ca import revocation
-from signet.issuer.trust import content, rewrites
+from signet.issuer.trust import content, kinds, rewrites
 from signet.issuer.trust.content import Content, Summarizer
 from signet.issuer.trust.rewrites import Rewrites
+from signet.issuer.trust.targets import Namespace, TargetIndex
 from signet.pki import pem
 from signet.pki.authority import fingerprint
 from signet.runtime.clock import now
@@ -73,3 +74,12 @@ def test_a_rival_of_any_speed_is_noticed_and_costs_few_writes(rival_delay):
     assert sum(at > 3600 for at in writes) <= 25
     recent.note_write(clock, is_repeat=True)
     assert not recent.contested_for(clock + rewrites.QUIET_SECONDS + 1)
+
+
+def test_a_namespace_that_is_deleted_is_no_longer_a_target():
+    index = TargetIndex(kinds.config_maps("bundle", "home"))
+    index.set_allowed(["shop"])
+    index.set_namespace("shop", Namespace(is_terminating=False, is_waived=False))
+    assert index.is_wanted("shop")
+    index.set_namespace("shop", None)
+    assert not index.is_wanted("shop")

@@ -300,7 +300,7 @@ STEPS = {
         [
             ("replace_compromised", False),
             ("apply_a_backup", 1),
-            ("lose_or_rewind_the_record", None, False),
+            ("lose_or_rewind_the_record", 1, False),
         ],
     ),
 }

@@ -1,4 +1,4 @@
-"""What a replica's rotator and its publishers share."""
+"""Connects the rotator to the publishers, inside one replica."""
 
 from signet.ca.journal import RootJournal
 from signet.errors import SignetError
@@ -13,7 +13,7 @@ def journal_record(api: Api, namespace: str) -> ConfigMapStore:
     return ConfigMapStore(api, namespace, "signet-roots", "roots.json")
 
 
-class SharedJournal:
+class PublishChannel:
     """The rotator sets what is to be published, and the publishers wake it with their news."""
 
     def __init__(self, record: ConfigMapStore) -> None:

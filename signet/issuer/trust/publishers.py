@@ -8,8 +8,8 @@ from signet.ca.journal import Root
 from signet.http.metrics import gauge, gauges
 from signet.issuer.runnable import Runnable
 from signet.issuer.trust import kinds
+from signet.issuer.trust.channel import PublishChannel
 from signet.issuer.trust.publisher import Publisher
-from signet.issuer.trust.shared import SharedJournal
 from signet.issuer.trust.targets import Fact, State, TargetIndex
 from signet.issuer.when_served import WhenServed
 from signet.kube.client import Api
@@ -18,29 +18,29 @@ from signet.policy.allowlist import Allowlist
 from signet.runtime.changes import Observable
 
 
-class Distribution(Runnable):
+class Publishers(Runnable):
     """Holds a publisher of ConfigMaps, one of the ClusterTrustBundle, or both."""
 
-    def __init__(self, api: Api, shared: SharedJournal) -> None:
+    def __init__(self, api: Api, channel: PublishChannel) -> None:
         self.runnables: list[Runnable] = [self]
         self._api = api
-        self._shared = shared
-        self._home = shared.record.namespace
+        self._channel = channel
+        self._home = channel.record.namespace
         self._config_maps: Publisher | None = None
         self._trust_bundle: WhenServed[Publisher] | None = None
 
     def add_config_maps(self, name: str, allowlist: Observable[Allowlist | None]) -> None:
         kind = kinds.config_maps(name, self._home)
-        self._config_maps = Publisher(self._api, self._shared, kind, allowlist)
+        self._config_maps = Publisher(self._api, self._channel, kind, allowlist)
         self.runnables.append(self._config_maps)
 
     def add_trust_bundle(self, signer_name: str, on_change: Callable[[], None]) -> None:
         def publisher(resource: Resource) -> Publisher:
             kind = kinds.trust_bundle(resource, signer_name, self._home)
-            return Publisher(self._api, self._shared, kind, Observable(None))
+            return Publisher(self._api, self._channel, kind, Observable(None))
 
         def changed() -> None:
-            self._shared.news.wake()
+            self._channel.news.wake()
             on_change()
 
         self._trust_bundle = WhenServed(self._api, kinds.TRUST_BUNDLES, publisher, changed)

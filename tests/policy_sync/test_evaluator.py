@@ -184,7 +184,7 @@ async def test_what_none_accepted_needs_a_signature_later(reader, repository, op
     repository.commit("shop:web")
     lax = reader(require="none", signers=None, revoked=None)
     assert await lax.look() == ["shop:web"]
-    assert (await lax.syncer.with_revocation(lax.state)).is_in_force
+    assert (await lax.evaluator.with_revocation(lax.state)).is_in_force
 
     strict = reader(state=lax.state)
     assert (await strict.refusal()).endswith("; no policy is in force")
@@ -192,7 +192,7 @@ async def test_what_none_accepted_needs_a_signature_later(reader, repository, op
     repository.tag("release-2", ops)
     assert await strict.look() == ["shop:web"]
     assert strict.state.is_in_force
-    assert (await strict.syncer.with_revocation(strict.state)).is_in_force
+    assert (await strict.evaluator.with_revocation(strict.state)).is_in_force
 
 
 async def test_a_sync_left_on_none_does_not_strip_the_signature(reader, publish):

@@ -22,7 +22,7 @@ MAX_REFUSAL_CHARACTERS = 4000
 MAX_IGNORED_TAGS = 10
 
 
-class PolicySyncer:
+class PolicyEvaluator:
     """Works out the next state, from the clone and the signers. It writes nothing."""
 
     def __init__(
