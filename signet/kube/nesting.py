@@ -1,8 +1,8 @@
 """Parses objects whose `managedFields` a tenant has made hard for the json module.
 
-The API server stores that field as it is sent: nested 10,000 deep, with bytes that are not UTF-8,
-or with numbers of any length. One such object must not fail a whole list or watch. Signet reads
-nothing there, so what cannot be parsed is replaced.
+The API server stores that field even if it is nested 10,000 deep, or has bytes that are not UTF-8.
+One such object must not fail a whole list or watch. Signet reads nothing there, so what cannot be
+parsed is replaced.
 """
 
 import json
@@ -10,25 +10,17 @@ import re
 from typing import Any
 
 MAX_DEPTH = 100
-MAX_DIGITS = 100
 
 # A string, even one that is cut short, or a bracket.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|(?P<opens>[\[{])|(?P<closes>[\]}])', re.DOTALL)
 
 
-def _integer(digits: str) -> int | None:
-    return int(digits) if len(digits) <= MAX_DIGITS else None
-
-
-DECODER = json.JSONDecoder(parse_int=_integer)
-
-
 def loads(data: bytes | bytearray) -> Any:
     text = data.decode(errors="replace")
     try:
-        return DECODER.decode(text)
+        return json.loads(text)
     except RecursionError:
-        return DECODER.decode(pruned(text)[0])
+        return json.loads(pruned(text)[0])
 
 
 def pruned(text: str, start: int = 0) -> tuple[str, int]:

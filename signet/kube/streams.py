@@ -19,7 +19,7 @@ _END_OF_FIELD = re.compile(r"\s*[,}]")
 _BEFORE_ITEM = re.compile(r"[\s,]*")
 _END_OF_ITEMS = re.compile(r"\s*\]")
 _CLOSING = re.compile(r"\s*\}\s*")
-_decode = nesting.DECODER.raw_decode
+_decode = json.JSONDecoder().raw_decode
 
 
 class Lines:

@@ -131,7 +131,6 @@ def test_the_quota_is_never_overdrawn_and_no_share_holds_more_than_half(asks):
 ODD_FIELDS = {
     "deep": b'{"f:a":' * 5000 + b"{}" + b"}" * 5000,
     "not UTF-8": b'{"f:a\xffb":{}}',
-    "a long number": b'{"f:a":{".":%s}}' % (b"9" * 5000),
 }
 
 
