@@ -1,7 +1,8 @@
-"""Parses JSON that a tenant has nested too deeply for the json module.
+"""Parses objects whose `managedFields` a tenant has made hard for the json module.
 
-The API server stores `managedFields` as it is sent, up to 10,000 levels deep. One such object must
-not fail a whole list or watch. Nothing that Signet reads lies that deep, so it is left out.
+The API server stores that field even if it is nested 10,000 deep, or has bytes that are not UTF-8.
+One such object must not fail a whole list or watch. Signet reads nothing there, so what cannot be
+parsed is replaced.
 """
 
 import json
@@ -15,10 +16,11 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|(?P<opens>[\[{])|(?P<closes>[\]}])'
 
 
 def loads(data: bytes | bytearray) -> Any:
+    text = data.decode(errors="replace")
     try:
-        return json.loads(data)
+        return json.loads(text)
     except RecursionError:
-        return json.loads(pruned(data.decode())[0])
+        return json.loads(pruned(text)[0])
 
 
 def pruned(text: str, start: int = 0) -> tuple[str, int]:

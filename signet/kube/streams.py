@@ -109,7 +109,7 @@ def _value(text: str, at: int) -> tuple[Any, int]:
         value, end = _decode(text, at)
     except RecursionError:
         source, end = nesting.pruned(text, at)
-        return json.loads(source.encode("latin-1")), end
+        return nesting.loads(source.encode("latin-1")), end
     source = text[at:end]
     return value if source.isascii() else nesting.loads(source.encode("latin-1")), end
 
