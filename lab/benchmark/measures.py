@@ -1,6 +1,16 @@
 """What the benchmark reports, by the names that `--only` takes."""
 
-from lab.benchmark import agents, backlogs, commands, events, namespaces, policies, quotas, waits
+from lab.benchmark import (
+    agents,
+    backlogs,
+    commands,
+    events,
+    namespaces,
+    policies,
+    quotas,
+    waits,
+    workload_api,
+)
 from lab.benchmark.rounds import Trial
 from lab.benchmark.rows import Figure, Row, at_least, at_most, under
 
@@ -78,6 +88,7 @@ MEASURES = {
             Figure(backlogs.signet, "cpu", MS),
         ),
     ],
+    "workload-api": workload_api.ROWS,
     "hsm": [
         Row("CSR backlog with the key in SoftHSM, against in a file", rate(backlogs.hsm), SIGNET)
     ],

@@ -10,7 +10,9 @@ import sys
 import atheris
 
 # The libraries that are written in Python, and take input apart for us, guide the search too.
-with atheris.instrument_imports(include=["signet", "h11", "httpx", "tomllib"]):
+with atheris.instrument_imports(
+    include=["signet", "h11", "h2", "hpack", "hyperframe", "httpx", "tomllib"]
+):
     from lab.fuzz.target import feed
     from lab.fuzz.targets import TARGETS
 
