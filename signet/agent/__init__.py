@@ -10,7 +10,7 @@ SVID is never replaced by a bad one or by half of one.
 
     renew    Waits until the SVID is due (`schedule`), then gets a new one, with backoff.
     restore  Writes the SVID again if something has changed or removed its files (`output`).
-    reload   Sends POST /reload to the proxy, until it has loaded the present SVID and bundle.
+    reload   Tells the workload of each new SVID or bundle: by POST /reload, a signal or a command.
     poll     Every few seconds, reads the bundle's file (`trust`), the identity directory and the
              wall clock, and wakes whichever of the other three has work.
 
@@ -18,5 +18,5 @@ The identity directory is the only state. After a restart the agent keeps the SV
 there if that passes the same checks, so an init container and a sidecar cost one request.
 
 One agent runs beside every workload, so it imports little: nothing of `signet.host` or of the
-issuer, and the metrics library only when asked.
+issuer, and the metrics library, signals and commands only when asked.
 """

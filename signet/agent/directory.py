@@ -13,13 +13,14 @@ from pathlib import Path
 
 import attrs
 
+from signet.agent.settings import DEFAULT_KEY_MODE
 from signet.errors import SignetError, about
 from signet.pki import pem
 from signet.pki.leaf import Svid
 from signet.runtime import files
 
 KEY, CERTIFICATE, COMBINED = "tls.key", "tls.crt", "credential-bundle.pem"
-MODES = {KEY: 0o640, CERTIFICATE: 0o644, COMBINED: 0o640}
+FILES = (KEY, CERTIFICATE, COMBINED)
 
 _CURRENT = "..data"
 _GENERATION_PREFIX = "..signet-"
@@ -35,23 +36,24 @@ class IdentityDirectory:
     """Reads and writes an SVID's files. The caller holds a `files.DirectoryLock` to write."""
 
     path: Path
+    key_mode: int = DEFAULT_KEY_MODE
 
     def load(self) -> Svid | None:
         """The SVID that an agent installed, not yet validated. None if the files are not links."""
-        if not all(self._is_linked(name) for name in MODES):
+        if not all(self._is_linked(name) for name in FILES):
             return None
-        stored = {name: files.read(self.path / name) for name in MODES}
+        stored = {name: files.read(self.path / name) for name in FILES}
         with about(self.path):
             key, leaf = pem.private_keys(stored[KEY])[0], pem.certificates(stored[CERTIFICATE])[0]
             svid = Svid(key, leaf)
-            if stored != _contents(svid) or not all(map(self._has_its_mode, MODES)):
+            if stored != _contents(svid) or not all(map(self._has_its_mode, FILES)):
                 raise SignetError("the files or their modes were changed")
         return svid
 
     def holds_credential(self) -> bool:
         """Whether any of the files exists, whoever wrote it, and whether or not it is valid."""
         with files.explained("read", self.path, "check its owner and mode"):
-            return any((self.path / name).exists() for name in MODES)
+            return any((self.path / name).exists() for name in FILES)
 
     def snapshot(self) -> Snapshot:
         return _snapshot(self.path)
@@ -61,7 +63,7 @@ class IdentityDirectory:
         with files.writing(self.path):
             try:
                 files.make_directory(self.path)
-                if foreign := [name for name in MODES if not self._is_linked(name)]:
+                if foreign := [name for name in FILES if not self._is_linked(name)]:
                     self._take_over(foreign)
                 return self._switch_to(_contents(svid))
             except OSError:
@@ -75,14 +77,14 @@ class IdentityDirectory:
             for entry in list(self.path.glob(f"{_GENERATION_PREFIX}*")):
                 if entry.name != current:
                     _remove(entry)
-            for name in MODES:
+            for name in FILES:
                 if self._is_linked(name) and not (self.path / name).exists():
                     (self.path / name).unlink()
 
     def wipe(self) -> None:
         """Remove the SVID, with every link and generation behind it. Other files stay."""
         with files.writing(self.path):
-            for entry in [*map(self.path.joinpath, MODES), *self.path.glob("..*")]:
+            for entry in [*map(self.path.joinpath, FILES), *self.path.glob("..*")]:
                 _remove(entry)
             files.sync_directory(self.path)
 
@@ -100,7 +102,7 @@ class IdentityDirectory:
     def _take_over(self, foreign: list[str]) -> None:
         """Turn plain files into links to the same content, so that one rename replaces them."""
         readable = [
-            p for p in map(self.path.joinpath, MODES) if p.is_file() and os.access(p, os.R_OK)
+            p for p in map(self.path.joinpath, FILES) if p.is_file() and os.access(p, os.R_OK)
         ]
         if readable:
             self._switch_to({path.name: path.read_bytes() for path in readable})
@@ -111,7 +113,7 @@ class IdentityDirectory:
         generation = self._new_name()
         files.make_directory(generation)
         for name, content in contents.items():
-            files.create(generation / name, content, MODES[name])
+            files.create(generation / name, content, self._mode_of(name))
         files.sync_directory(generation)
         written = _snapshot(generation)  # Read back, since some file systems impose their modes.
         self._link(_CURRENT, generation.name)
@@ -133,8 +135,10 @@ class IdentityDirectory:
         return self._target_of(name) == f"{_CURRENT}/{name}"
 
     def _has_its_mode(self, name: str) -> bool:
-        # With fsGroup, kubelet adds the group's read and write bits.
-        return (self.path / name).stat().st_mode & 0o717 == MODES[name] & 0o717
+        return _permissions((self.path / name).stat()) == self._mode_of(name)
+
+    def _mode_of(self, name: str) -> int:
+        return 0o644 if name == CERTIFICATE else self.key_mode
 
     def _new_name(self) -> Path:
         return self.path / f"{_GENERATION_PREFIX}{secrets.token_hex(8)}"
@@ -143,16 +147,20 @@ class IdentityDirectory:
 def _snapshot(directory: Path) -> Snapshot:
     """An idle agent does this every few seconds, so it uses descriptors, which cost less CPU."""
     found = {}
-    for name in MODES:
+    for name in FILES:
         with suppress(OSError):
             descriptor = os.open(f"{directory}/{name}", os.O_RDONLY | os.O_NONBLOCK)
             try:
-                # With fsGroup, kubelet adds the group's write bit.
-                mode = os.fstat(descriptor).st_mode & ~stat.S_IWGRP
-                found[name] = mode, os.read(descriptor, _MAX_BYTES)
+                found[name] = _permissions(os.fstat(descriptor)), os.read(descriptor, _MAX_BYTES)
             finally:
                 os.close(descriptor)
     return found
+
+
+def _permissions(status: os.stat_result) -> int:
+    """With fsGroup, kubelet lets the group read and write. Only the reading counts as a change."""
+    mode = status.st_mode & 0o777
+    return mode & ~stat.S_IWGRP if mode & stat.S_IRGRP else mode
 
 
 def _is_real_directory(path: Path) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 import trio
 
 from signet.agent.directory import IdentityDirectory, Snapshot
+from signet.agent.settings import DEFAULT_KEY_MODE
 from signet.pki.leaf import Svid
 from signet.runtime import files
 
@@ -18,8 +19,8 @@ from signet.runtime import files
 class Output:
     """Writes to the identity directory under its lock, and notices what others do to it."""
 
-    def __init__(self, path: Path) -> None:
-        self.directory = IdentityDirectory(path)
+    def __init__(self, path: Path, key_mode: int = DEFAULT_KEY_MODE) -> None:
+        self.directory = IdentityDirectory(path, key_mode)
         self.problem: str | None = None  # Set by `check`, and cleared only by an install.
         self._lock = files.DirectoryLock(path, "another agent")
         self._writing = trio.Lock()

@@ -1,33 +1,40 @@
-"""Tells the proxy to read its files again, and retries until it has."""
+"""Tells the workload to read its files again, and retries until it has been told."""
 
 import math
 from collections.abc import Callable
 
-import httpx
 import trio
 
+from signet.agent.reload_http import HttpTarget
+from signet.agent.reload_target import Target, UnavailableError
 from signet.agent.settings import Settings
 from signet.errors import SignetError
-from signet.http.client import HttpClient
-from signet.runtime import bearer, log
+from signet.runtime import log
 from signet.runtime.changes import Wakeup
 from signet.runtime.error_log import ThrottledErrorLog
 from signet.runtime.retry import OUTAGE_CAP_SECONDS, Backoff, reconcile_forever
 
-_REMEDIES = {401: "set --reload-token-file to the proxy's admin token"}
+# An app may start this long after its sidecar, before its absence is reported.
+GRACE_SECONDS = 30
 
 
 class Reloader:
-    """Sends POST /reload whenever what is on disk differs from what the proxy last loaded."""
+    """Sends a reload whenever what is on disk differs from what the target last loaded."""
 
     def __init__(
         self, settings: Settings, loaded: str | None, on_reloaded: Callable[[str], None]
     ) -> None:
-        self._settings = settings
+        self._target = _target_of(settings)
         self._wanted = loaded
         self._on_reloaded = on_reloaded
         self._owed_since: float | None = None
         self._changed = Wakeup()
+        self._backoff = Backoff(
+            settings.poll_seconds, max(settings.poll_seconds, OUTAGE_CAP_SECONDS)
+        )
+        self._grace_ends = -math.inf
+        self._was_reached = False
+        self._unreachable = ThrottledErrorLog("reload target unreachable")
 
     @property
     def seconds_owed(self) -> float:
@@ -35,48 +42,62 @@ class Reloader:
 
     def want(self, digest: str) -> None:
         """The files now have this digest. If that is new, a reload is owed."""
-        if digest != self._wanted and self._settings.reload_address:
+        if digest != self._wanted and self._target:
             self._wanted = digest
             if self._owed_since is None:
                 self._owed_since = trio.current_time()
             self._changed.wake()
 
     def invalidate(self) -> None:
-        """What the proxy has loaded is no longer known, so the next `want` sends a reload."""
+        """What the target has loaded is no longer known, so the next `want` sends a reload."""
         self._wanted = None
 
     async def run(self) -> None:
-        first = self._settings.poll_seconds
-        backoff = Backoff(first, max(first, OUTAGE_CAP_SECONDS))
+        self._grace_ends = trio.current_time() + GRACE_SECONDS
         errors = ThrottledErrorLog("reload failed")
-        await reconcile_forever(self._reconcile, errors, self._changed, backoff)
+        await reconcile_forever(self._reconcile, errors, self._changed, self._backoff)
 
     async def _reconcile(self) -> float:
-        if self._owed_since is not None and (digest := self._wanted) is not None:
-            await self._send()
-            log.info("reloaded", address=str(self._settings.reload_address))
-            self._on_reloaded(digest)
-            if digest == self._wanted:  # Otherwise the files changed during the call.
-                self._owed_since = None
+        if not self._target:
+            return math.inf
+        digest = None if self._owed_since is None else self._wanted
+        try:
+            if digest is not None:
+                await self._reload(self._target, digest)
+            elif not self._was_reached:  # Or a wrong target would show only at the next renewal.
+                await self._target.check()
+        except SignetError as error:
+            if isinstance(error, UnavailableError) and trio.current_time() < self._grace_ends:
+                return self._backoff.first
+            if digest is not None:
+                raise
+            self._unreachable.report(error)
+            return self._backoff.cap
+        self._was_reached = True
+        self._unreachable.clear()
         return math.inf
 
-    async def _send(self) -> None:
-        settings = self._settings
-        url = f"http://{settings.reload_address}/reload"
-        headers = [(b"Connection", b"close")]
-        if settings.reload_token_file:
-            token = bearer.read(settings.reload_token_file, "--reload-token-file")
-            headers.append((b"Authorization", f"Bearer {token}".encode()))
-        try:
-            with trio.fail_after(settings.timeout_seconds):
-                # The client has no proxy and follows no redirect, so the token stays on this host.
-                reply = await HttpClient(httpx.URL(url)).send("POST", b"/reload", (*headers,), b"")
-                reply.close()
-        except (httpx.TransportError, trio.TooSlowError) as error:
-            raise SignetError(
-                f"no answer from {url}: {str(error) or 'timed out'}; if no proxy"
-                " listens there, set --reload-address none"
-            ) from error
-        if not reply.is_success:
-            remedy = _REMEDIES.get(reply.status, "see the proxy's log")
-            raise SignetError(f"{url} answered {reply.status}; {remedy}")
+    async def _reload(self, target: Target, digest: str) -> None:
+        await target.reload()
+        log.info("reloaded", **target.log_fields)
+        self._grace_ends = -math.inf
+        self._on_reloaded(digest)
+        if digest == self._wanted:  # Otherwise the files changed during the call.
+            self._owed_since = None
+
+
+def _target_of(settings: Settings) -> Target | None:
+    """Most agents never load the code for signals or commands."""
+    if settings.reload_signal:
+        from signet.agent.reload_signal import SignalTarget
+
+        recipient = settings.reload_pid_file or settings.reload_process
+        assert recipient
+        return SignalTarget(settings.reload_signal, recipient)
+    if settings.reload_command:
+        from signet.agent.reload_command import CommandTarget
+
+        return CommandTarget(settings.reload_command, settings.timeout_seconds)
+    if address := settings.reload_address:
+        return HttpTarget(address, settings.reload_token_file, settings.timeout_seconds)
+    return None

@@ -1,9 +1,11 @@
 """The agent's settings, and the choice between running as in a pod and as a host."""
 
 import os
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from signal import Signals
 
 import attrs
 
@@ -11,6 +13,8 @@ from signet.errors import SettingError
 from signet.pki.names import SpiffeId
 from signet.pki.profile import Profile
 from signet.runtime.address import Address
+
+DEFAULT_KEY_MODE = 0o640
 
 
 @attrs.frozen(kw_only=True)
@@ -35,10 +39,20 @@ class Settings(CsrSpec):
     output_dir: Path
     reload_address: Address | None = None
     reload_token_file: Path | None = None
+    reload_signal: Signals | None = None  # Goes with one of the next two.
+    reload_pid_file: Path | None = None
+    reload_process: str | None = None
+    reload_command: tuple[str, ...] | None = None
     workload_api_socket: Path | None = None
-    key_mode: int = 0o640  # Of the files that hold the key.
+    key_mode: int = DEFAULT_KEY_MODE  # Of the files that hold the key.
     health_address: Address | None = None
     metrics_address: Address | None = None
+
+
+def key_mode(text: str) -> int:
+    if not (match := re.fullmatch(r"(?:0o?)?(6[04]0)", text)):
+        raise SettingError("use 0600 for the agent's user alone, or 0640 for its group too")
+    return int(match[1], 8)
 
 
 def check_reload_address(address: Address | None) -> None:

@@ -3,13 +3,21 @@
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from signal import Signals
 
 import click
 from click.core import ParameterSource
 
+from signet.agent import reload_flags
 from signet.agent.schedule import renew_before_for
 from signet.agent.service import Agent
-from signet.agent.settings import Settings, check_reload_address, is_host_mode
+from signet.agent.settings import (
+    DEFAULT_KEY_MODE,
+    Settings,
+    check_reload_address,
+    is_host_mode,
+    key_mode,
+)
 from signet.cli import _host, _settings
 from signet.cli._settings import ADDRESS, MAX_SECONDS, OPTIONAL_ADDRESS, PATH, example, setting
 from signet.kube import cluster
@@ -21,6 +29,7 @@ from signet.runtime.address import Address
 
 _POSITIVE = click.IntRange(1, MAX_SECONDS)
 _IDENTITY = ("trust_domain", "namespace", "service_account")
+_RELOAD = ("address", "token_file", "signal", "pid_file", "process", "command")
 
 
 @click.command(
@@ -58,6 +67,13 @@ _IDENTITY = ("trust_domain", "namespace", "service_account")
     default="/var/run/interlink/ca-bundle.pem",
 )
 @_host.output_dir
+@setting(
+    "--key-mode",
+    "SIGNET_AGENT_KEY_MODE",
+    "The mode of the files that hold the key.",
+    type=_settings.Parsed("0600|0640", key_mode),
+    default=f"{DEFAULT_KEY_MODE:04o}",
+)
 @setting(
     "--profile",
     "SIGNET_AGENT_PROFILE",
@@ -107,6 +123,30 @@ _IDENTITY = ("trust_domain", "namespace", "service_account")
     type=PATH,
 )
 @setting(
+    "--reload-signal",
+    "SIGNET_AGENT_RELOAD_SIGNAL",
+    "Reload with this signal, such as SIGHUP. Needs --reload-pid-file or --reload-process.",
+    type=_settings.Parsed("signal", reload_flags.signal_from),
+)
+@setting(
+    "--reload-pid-file",
+    "SIGNET_AGENT_RELOAD_PID_FILE",
+    "Holds the ID of the process to signal.",
+    type=PATH,
+)
+@setting(
+    "--reload-process",
+    "SIGNET_AGENT_RELOAD_PROCESS",
+    "The name of the process to signal. Its children of the same name are left alone.",
+    type=_settings.Parsed("name", reload_flags.process_name),
+)
+@setting(
+    "--reload-command",
+    "SIGNET_AGENT_RELOAD_COMMAND",
+    "Reload by running this command, with no shell.",
+    type=_settings.Parsed("command", reload_flags.command_from),
+)
+@setting(
     "--workload-api-socket",
     "SIGNET_AGENT_WORKLOAD_API_SOCKET",
     "Serve the SPIFFE Workload API on this Unix socket. Whoever can connect gets the key.",
@@ -150,6 +190,7 @@ def command(
     signer_name: str,
     ca_bundle: Path,
     output_dir: Path,
+    key_mode: int,
     profile: str,
     expiration_seconds: int,
     renew_before_seconds: int | None,
@@ -157,6 +198,10 @@ def command(
     poll_interval_millis: int,
     reload_address: Address | None,
     reload_token_file: Path | None,
+    reload_signal: Signals | None,
+    reload_pid_file: Path | None,
+    reload_process: str | None,
+    reload_command: tuple[str, ...] | None,
     workload_api_socket: Path | None,
     health_address: Address | None,
     metrics_address: Address | None,
@@ -172,14 +217,21 @@ def command(
     outside the cluster, it waits for `signet enroll`.
     """
     check_reload_address(reload_address)
+    reloads = _given(*(f"reload_{name}" for name in _RELOAD))
+    reload_flags.check({f"--{name.replace('_', '-')}" for name, value in reloads.items() if value})
     renew_before = timedelta(seconds=renew_before_seconds) if renew_before_seconds else None
     local = partial(
         Settings,
         output_dir=output_dir,
         timeout_seconds=request_timeout_seconds,
         poll_seconds=poll_interval_millis / 1000,
-        reload_address=reload_address,
+        key_mode=key_mode,
+        reload_address=None if reload_signal or reload_command else reload_address,
         reload_token_file=reload_token_file,
+        reload_signal=reload_signal,
+        reload_pid_file=reload_pid_file,
+        reload_process=reload_process,
+        reload_command=reload_command,
         profile=Profile(profile),
         workload_api_socket=workload_api_socket,
         health_address=health_address,

@@ -118,6 +118,31 @@ def test_the_group_bits_that_kubelet_adds_are_no_change(tmp_path):
     assert IdentityDirectory(tmp_path).load() == OLD
 
 
+@pytest.mark.parametrize("umask", [0], indirect=True)
+def test_a_private_key_is_private_from_its_creation(tmp_path, umask, monkeypatch):
+    at_creation, fchmod = [], os.fchmod
+    monkeypatch.setattr(
+        os, "fchmod", lambda fd, mode: (at_creation.append(os.fstat(fd).st_mode), fchmod(fd, mode))
+    )
+    IdentityDirectory(tmp_path, 0o600).install(OLD)
+    assert [mode & 0o777 for mode in at_creation] == [0o600] * 3
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in MODES] == [0o600, 0o644, 0o600]
+    assert IdentityDirectory(tmp_path, 0o600).load() == OLD
+
+
+@pytest.mark.parametrize("name", ["tls.key", "credential-bundle.pem"])
+@pytest.mark.parametrize(
+    ("wanted", "found"), [(0o600, 0o640), (0o600, 0o660), (0o600, 0o620), (0o640, 0o600)]
+)
+def test_the_check_of_modes_follows_the_key_mode(tmp_path, name, wanted, found):
+    directory = IdentityDirectory(tmp_path, wanted)
+    written = directory.install(OLD)
+    (tmp_path / name).chmod(found)
+    assert directory.snapshot() != written
+    with pytest.raises(SignetError, match="modes were changed"):
+        directory.load()
+
+
 def test_a_copy_that_followed_the_links_is_replaced(tmp_path):
     ours(tmp_path / "first")
     IdentityDirectory(tmp_path / "first").note_reloaded("digest")

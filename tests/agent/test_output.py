@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from signet.agent import service
-from signet.agent.directory import MODES, IdentityDirectory
+from signet.agent.directory import FILES, IdentityDirectory
 from signet.errors import SignetError
 from signet.runtime import files
 from tests.agent.test_agent import held
@@ -51,7 +51,7 @@ async def test_a_damaged_file_makes_the_agent_unready_until_it_is_restored(site,
     async with issuer_of(site), agent_of(site) as agent:
         await log.wait_for("installed")
         before = held(site)
-        for count, name in enumerate(MODES, start=2):
+        for count, name in enumerate(FILES, start=2):
             damage(site.output_dir() / name)
             assert agent.problems() == [f"the files in {site.output_dir()} were changed or removed"]
             await log.wait_for("installed", count)
@@ -169,3 +169,13 @@ async def test_modes_that_kubelet_or_the_file_system_impose_are_no_damage(site, 
         await log.wait_for("installed")
         (site.output_dir() / "tls.key").chmod(0o775)
         assert agent.problems() == []
+
+
+async def test_a_private_key_that_kubelet_opened_to_the_group_is_made_private_again(site, log):
+    key = site.output_dir() / "tls.key"
+    async with issuer_of(site), agent_of(site, key_mode=0o600):
+        await log.wait_for("installed")
+        assert key.stat().st_mode & 0o777 == 0o600
+        key.chmod(0o660)
+        await log.wait_for("files restored")
+    assert key.stat().st_mode & 0o777 == 0o600

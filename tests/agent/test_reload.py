@@ -9,6 +9,7 @@ import trio
 
 from lab.fault_proxy import reply
 from lab.processes import free_port
+from signet.agent import reload
 from signet.agent.reload import Reloader
 from signet.ca import rotation
 from signet.runtime import clock as wall
@@ -29,10 +30,17 @@ class Proxy:
 
     async def _answer(self, stream):
         with suppress(trio.BrokenResourceError):
-            self.heads.append((await stream.receive_some()).decode())
+            if not (head := await stream.receive_some()):
+                return  # The agent only looked whether we listen.
+            self.heads.append(head.decode())
             self.loaded.append(self._certificate.read_bytes())
             answer = self.answers.pop(0) if self.answers else reply(200, "reload complete")
             await (trio.sleep_forever() if answer is HANG else stream.send_all(answer))
+
+
+@pytest.fixture(autouse=True)
+def no_grace(monkeypatch):
+    monkeypatch.setattr(reload, "GRACE_SECONDS", 0)
 
 
 @pytest.fixture
