@@ -29,9 +29,8 @@ class Reloader:
         self._on_reloaded = on_reloaded
         self._owed_since: float | None = None
         self._changed = Wakeup()
-        self._backoff = Backoff(
-            settings.poll_seconds, max(settings.poll_seconds, OUTAGE_CAP_SECONDS)
-        )
+        first = settings.poll_seconds
+        self._backoff = Backoff(first, max(first, OUTAGE_CAP_SECONDS))
         self._grace_ends = -math.inf
         self._was_reached = False
         self._unreachable = ThrottledErrorLog("reload target unreachable")
