@@ -33,6 +33,7 @@ def open_cluster() -> Iterator[Cluster]:
     reach it at `NODE_ADDRESS`, and nothing can be downloaded.
     """
     binaries.kubernetes()
+    stand_in.nginx_file_system()  # For a test that builds that image.
     base_file_system, wheels = stand_in.base_file_system(), stand_in.wheels()
     with (
         open_sandbox() as sandbox,

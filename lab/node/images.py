@@ -10,6 +10,7 @@ from lab.node.stand_in import WHEELS_MOUNT
 PAUSE = "localhost/pause:local"
 BASE = "localhost/base:local"
 SIGNET = "localhost/signet:local"
+NGINX = "localhost/nginx:local"
 _NO_LOCK_IN_ETC = "--cni-config-dir=/run/cni"
 
 
@@ -23,6 +24,11 @@ def build_signet(sandbox: Sandbox, base_file_system: Path, wheels: Path) -> None
     """The project's Dockerfile, as it stands, on the stand-in base."""
     _from_scratch(sandbox, BASE, base_file_system, "/", "--env=PATH=/usr/sbin:/usr/bin")
     build_checkout(sandbox, CHECKOUT, SIGNET, wheels)
+
+
+def build_nginx(sandbox: Sandbox, file_system: Path) -> None:
+    _from_scratch(sandbox, NGINX, file_system, "/", "--env=PATH=/usr/sbin:/usr/bin")
+    _load(sandbox, NGINX)
 
 
 def build_checkout(sandbox: Sandbox, checkout: Path, tag: str, wheels: Path) -> None:

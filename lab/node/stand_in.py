@@ -1,4 +1,4 @@
-"""What an offline build needs in place of a registry and a package index. Both are cached."""
+"""What an offline build needs in place of a registry and a package index. All is cached."""
 
 import hashlib
 import subprocess
@@ -22,15 +22,17 @@ _DEBIAN = (
     "--format=tar",
     "bookworm",
 )
+_NGINX = ("--variant=essential", "--include=nginx,curl", "--format=tar", "bookworm")
 
 
 def base_file_system() -> Path:
     """A tar archive of Debian 12 with its Python 3.11, to stand in for the base image."""
+    return _debian("base", _DEBIAN)
 
-    def make(archive: Path) -> None:
-        subprocess.run(["unshare", "--mount", "mmdebstrap", *_DEBIAN, archive], check=True)
 
-    return _cached("base", repr(_DEBIAN), make)
+def nginx_file_system() -> Path:
+    """A tar archive of Debian 12 with its nginx and curl, to stand in for nginx's image."""
+    return _debian("nginx", _NGINX)
 
 
 def wheels() -> Path:
@@ -43,6 +45,13 @@ def wheels() -> Path:
         subprocess.run([*pip, "--python-version=3.11", "--only-binary=:all:", *wanted], check=True)
 
     return _cached("wheels", "".join(path.read_text() for path in lists), make)
+
+
+def _debian(name: str, options: tuple[str, ...]) -> Path:
+    def make(archive: Path) -> None:
+        subprocess.run(["unshare", "--mount", "mmdebstrap", *options, archive], check=True)
+
+    return _cached(name, repr(options), make)
 
 
 def _cached(name: str, recipe: str, make: Callable[[Path], None]) -> Path:
