@@ -136,7 +136,7 @@ class Workload:
         """What the recipe's last command prints, errors included."""
         command = ["sh", "-c", self._localised(self.recipe.call)]
         with self.serving() if self.recipe.is_proxy else nullcontext():
-            return subprocess.run(
+            done = subprocess.run(
                 command,
                 cwd=self.directory,
                 env=self._environment,
@@ -144,7 +144,9 @@ class Workload:
                 stderr=subprocess.STDOUT,
                 text=True,
                 timeout=60,
-            ).stdout
+            )
+        print(f"{self.account} got: {done.stdout}")  # Shown only if the test fails.
+        return done.stdout
 
     def serial_of_server(self):
         """None while the server is reloading."""
