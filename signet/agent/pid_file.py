@@ -30,6 +30,11 @@ class PidFile:
 
     def process(self) -> Process:
         pid, file = self._read()
+        if pid == 1:  # Most likely written in another container, and here it means init.
+            raise UnavailableError(
+                f"{self._path} names process 1, as any container's main program would;"
+                f" {SHARE_PROCESSES}, or else use --reload-process"
+            )
         process = processes.find(pid)
         if not process or pid == os.getpid():
             raise UnavailableError(

@@ -123,6 +123,12 @@ async def test_a_pid_file_that_names_no_other_process(tmp_path, make, cause):
         await by_file(tmp_path / "pid").check()
 
 
+def test_a_pid_file_from_another_container_does_not_lead_to_init(tmp_path):
+    (tmp_path / "pid").write_text("1\n")
+    with pytest.raises(SignetError, match=r"names process 1.*shareProcessNamespace"):
+        pid_file.PidFile(tmp_path / "pid").process()
+
+
 async def test_a_process_with_no_handler_is_not_killed(daemons, tmp_path):
     starting = daemons.start("echo ready; read line; echo 0")
     with pytest.raises(SignetError, match="does not handle SIGHUP"):
