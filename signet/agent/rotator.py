@@ -25,7 +25,7 @@ class SvidRotator:
     """Holds the workload's SVID, and keeps a valid one in the identity directory."""
 
     def __init__(self, settings: Settings, api: Api, clock: Clock) -> None:
-        self.output = Output(settings.output_dir)
+        self.output = Output(settings.output_dir, settings.key_mode)
         self.trust = TrustFile(settings.bundle_file, clock)
         self.svid: Svid | None = None
         self._settings = settings

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from signet.agent.directory import CERTIFICATE
-from signet.agent.reload import Reloader
+from signet.agent.reload.reloader import Reloader
 from signet.agent.requester import GoneError, PendingError
 from signet.agent.rotator import SvidRotator
 from signet.agent.settings import Settings

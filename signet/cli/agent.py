@@ -8,7 +8,7 @@ from signal import Signals
 import click
 from click.core import ParameterSource
 
-from signet.agent import reload_flags
+from signet.agent.reload import flags as reload_flags
 from signet.agent.schedule import renew_before_for
 from signet.agent.service import Agent
 from signet.agent.settings import (

@@ -9,8 +9,8 @@ import trio
 
 from lab.fault_proxy import reply
 from lab.processes import free_port
-from signet.agent import reload
-from signet.agent.reload import Reloader
+from signet.agent.reload import reloader as reload
+from signet.agent.reload.reloader import Reloader
 from signet.ca import rotation
 from signet.runtime import clock as wall
 from signet.runtime.address import Address

@@ -6,8 +6,8 @@ import signal
 import pytest
 import trio
 
-from signet.agent import processes
-from signet.agent.reload_command import CommandTarget
+from signet.agent.reload import processes
+from signet.agent.reload.command import CommandTarget
 from signet.errors import SignetError
 from tests.support import until
 

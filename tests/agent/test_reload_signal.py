@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.agent import pid_file, processes
-from signet.agent.reload_signal import SignalTarget
+from signet.agent.reload import pid_file, processes
+from signet.agent.reload.signals import SignalTarget
 from signet.errors import SignetError
 from tests.support import until
 

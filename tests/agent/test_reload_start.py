@@ -10,8 +10,8 @@ import trio
 
 from lab.processes import free_port
 from lab.reload_listener import ReloadListener
-from signet.agent import reload
-from signet.agent.reload import Reloader
+from signet.agent.reload import reloader as reload
+from signet.agent.reload.reloader import Reloader
 from signet.agent.settings import Settings
 from signet.pki.names import Account, SpiffeId
 from signet.runtime.address import Address

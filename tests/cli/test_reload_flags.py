@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signet.agent import reload_flags
+from signet.agent.reload import flags as reload_flags
 from signet.agent.service import Agent
 from signet.agent.settings import key_mode
 from signet.errors import SettingError

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import trio
 
-from signet.agent.reload_target import UnavailableError
+from signet.agent.reload.target import UnavailableError
 from signet.errors import SignetError
 from signet.http.client import HttpClient
 from signet.runtime import bearer

@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from signal import Signals
 
-from signet.agent import processes
-from signet.agent.pid_file import SHARE_PROCESSES, PidFile
-from signet.agent.processes import Process
-from signet.agent.reload_target import UnavailableError
+from signet.agent.reload import processes
+from signet.agent.reload.pid_file import SHARE_PROCESSES, PidFile
+from signet.agent.reload.processes import Process
+from signet.agent.reload.target import UnavailableError
 from signet.errors import printable, some
 from signet.runtime import files
 

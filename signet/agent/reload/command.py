@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import trio
 
-from signet.agent.reload_target import UnavailableError
+from signet.agent.reload.target import UnavailableError
 from signet.errors import SignetError, printable
 from signet.runtime import files
 

@@ -5,9 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from signet.agent import processes
-from signet.agent.processes import Process
-from signet.agent.reload_target import UnavailableError
+from signet.agent.reload import processes
+from signet.agent.reload.processes import Process
+from signet.agent.reload.target import UnavailableError
 
 _MAX_BYTES = 4096
 _ROUNDING_SECONDS = 2  # Some file systems round a file's time down.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import trio
 
-from signet.agent.reload_http import HttpTarget
-from signet.agent.reload_target import Target, UnavailableError
+from signet.agent.reload.http import HttpTarget
+from signet.agent.reload.target import Target, UnavailableError
 from signet.agent.settings import Settings
 from signet.errors import SignetError
 from signet.runtime import log
@@ -88,13 +88,13 @@ class Reloader:
 def _target_of(settings: Settings) -> Target | None:
     """Most agents never load the code for signals or commands."""
     if settings.reload_signal:
-        from signet.agent.reload_signal import SignalTarget
+        from signet.agent.reload.signals import SignalTarget
 
         recipient = settings.reload_pid_file or settings.reload_process
         assert recipient
         return SignalTarget(settings.reload_signal, recipient)
     if settings.reload_command:
-        from signet.agent.reload_command import CommandTarget
+        from signet.agent.reload.command import CommandTarget
 
         return CommandTarget(settings.reload_command, settings.timeout_seconds)
     if address := settings.reload_address:
