@@ -103,6 +103,6 @@ async def test_an_app_that_starts_late_raises_no_alarm_but_one_that_stops_does(
 def test_the_code_for_signals_and_commands_is_loaded_only_when_asked():
     script = "import sys, signet.cli.agent; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    optional = ("reload_signal", "reload_command", "pid_file", "processes")
-    assert "signet.agent.reload" in loaded
-    assert [name for name in optional if f"signet.agent.{name}" in loaded] == []
+    optional = ("signals", "command", "pid_file", "processes")
+    assert "signet.agent.reload.http" in loaded
+    assert [name for name in optional if f"signet.agent.reload.{name}" in loaded] == []
