@@ -230,7 +230,7 @@ async def test_a_revoked_signer(site, installation, release, repository, setting
 
 @pytest.mark.parametrize(
     ("text", "advice"),
-    [("{", "`signet policy reset --to COMMIT`"), ('{"format": 2}', "then delete the ConfigMap")],
+    [("{", "`signet policy reset --to COMMIT`"), ('{"format": 2}', "delete the ConfigMap and run")],
     ids=["damaged", "newer"],
 )
 async def test_a_config_map_that_cannot_be_read(site, installation, release, text, advice):
@@ -241,9 +241,8 @@ async def test_a_config_map_that_cannot_be_read(site, installation, release, tex
     async with installation(ready=False, baseline=commit) as running:
         await problem(running, advice)
         await problem(running.sync, advice)
-        if "reset" in advice:
-            async with admin_api(site.plane) as api:
-                await store.reset(state_config_map(api, site.home), commit)
-        else:
+        if "delete" in advice:
             site.plane.admin.delete(state_path(site)).raise_for_status()
+        async with admin_api(site.plane) as api:
+            await store.reset(state_config_map(api, site.home), commit)
         await in_force(running, commit)

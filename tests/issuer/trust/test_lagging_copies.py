@@ -84,7 +84,7 @@ async def test_a_rotation_waits_for_a_copy_that_lacks_the_root(
         clock.step(days=1, seconds=1)
         await log.wait_for("signing", 2)
         assert await is_signing(site, new)
-        assert metrics_of(issuer)["signet_bundle_copies_lagging"] == 0
+        await until(lambda: metrics_of(issuer)["signet_bundle_copies_lagging"] == 0)
 
 
 async def test_a_copy_that_falls_behind_during_the_overlap_is_waited_for_too(site, log):
@@ -115,7 +115,10 @@ async def test_a_namespace_with_no_copy_or_that_is_ending_holds_nothing_up(site,
             await published(site, site.authority.root, rotate(site))
 
 
-async def test_a_broken_webhook_neither_stalls_a_rotation_nor_fails_others(site, log, doctor):
+async def test_a_broken_webhook_neither_stalls_a_rotation_nor_fails_others(
+    site, log, doctor, monkeypatch
+):
+    monkeypatch.setattr(publisher, "write_backoff", lambda: Backoff(cap=0.5))
     clock, broken = MovableClock(), another_namespace(site)
     replace_ca(site, timedelta(days=1))
     async with publishing(site, clock=clock, **allowing(site.namespace, broken)):
