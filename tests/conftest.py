@@ -13,7 +13,9 @@ from tests.support import Log, Outcome
 
 pytest_plugins = ["tests.spies"]
 
-os.environ.setdefault("GOGC", "300")  # Kubernetes then takes more memory, and less CPU.
+# With these, Kubernetes takes more memory and less CPU.
+os.environ.setdefault("GOGC", "300")
+os.environ.setdefault("GOMAXPROCS", "1")
 
 hypothesis.settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None

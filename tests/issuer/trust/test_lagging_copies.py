@@ -29,6 +29,7 @@ from tests.issuer.trust.support import (
     stored,
     text_of,
 )
+from tests.spies import one_more
 from tests.support import (
     MovableClock,
     answer_to,
@@ -53,7 +54,7 @@ def is_published(site):
 @pytest.mark.parametrize("cause", ["hand-made", "immutable", "not allowed"])
 @pytest.mark.parametrize("way_on", ["waived", "mended"])
 async def test_a_rotation_waits_for_a_copy_that_lacks_the_root(
-    site, log, stranger, doctor, cause, way_on
+    site, log, stranger, doctor, journal_looks, cause, way_on
 ):
     clock, old, slow = MovableClock(), site.authority.root, site.namespace
     if cause == "not allowed":
@@ -69,6 +70,7 @@ async def test_a_rotation_waits_for_a_copy_that_lacks_the_root(
         assert slow in log.events("rotation waiting")[0]["error"]
         assert metrics_of(issuer)["signet_rotation_waiting_copies"] == 1
         clock.step(days=30)
+        await one_more(journal_looks)
         assert await is_signing(site, old)
 
         [advice] = [line for line in doctor() if "the rotation waits" in line]
@@ -87,13 +89,16 @@ async def test_a_rotation_waits_for_a_copy_that_lacks_the_root(
         await until(lambda: metrics_of(issuer)["signet_bundle_copies_lagging"] == 0)
 
 
-async def test_a_copy_that_falls_behind_during_the_overlap_is_waited_for_too(site, log):
+async def test_a_copy_that_falls_behind_during_the_overlap_is_waited_for_too(
+    site, log, journal_looks
+):
     clock, old, new = MovableClock(), site.authority.root, rotate(site)
     async with publishing(site, clock=clock) as issuer:
         await published(site, old, new)
         put(site, late := another_namespace(site), text_of(old))
         await log.wait_for("rotation waiting")
         clock.step(days=2)
+        await one_more(journal_looks)
         assert await is_signing(site, old)
         merge(site.plane, path(late), {"data": {KEY: text_of(old, new)}})
         await until(lambda: not metrics_of(issuer)["signet_rotation_waiting_copies"])
