@@ -13,7 +13,7 @@ from pathlib import Path
 
 import attrs
 
-from signet.agent.settings import DEFAULT_KEY_MODE
+from signet.agent.settings import DEFAULT_KEY_MODE, KEY_MODES
 from signet.errors import SignetError, about
 from signet.pki import pem
 from signet.pki.leaf import Svid
@@ -46,9 +46,15 @@ class IdentityDirectory:
         with about(self.path):
             key, leaf = pem.private_keys(stored[KEY])[0], pem.certificates(stored[CERTIFICATE])[0]
             svid = Svid(key, leaf)
-            if stored != _contents(svid) or not all(map(self._has_its_mode, FILES)):
+            # The other key mode is no reason for a new key: the setting or kubelet changed it.
+            is_usual = any(attrs.evolve(self, key_mode=mode).has_its_modes() for mode in KEY_MODES)
+            if stored != _contents(svid) or not is_usual:
                 raise SignetError("the files or their modes were changed")
         return svid
+
+    def has_its_modes(self) -> bool:
+        found = {name: mode for name, (mode, _) in self.snapshot().items()}
+        return found == {name: self._mode_of(name) for name in FILES}
 
     def holds_credential(self) -> bool:
         """Whether any of the files exists, whoever wrote it, and whether or not it is valid."""
@@ -133,9 +139,6 @@ class IdentityDirectory:
 
     def _is_linked(self, name: str) -> bool:
         return self._target_of(name) == f"{_CURRENT}/{name}"
-
-    def _has_its_mode(self, name: str) -> bool:
-        return _permissions((self.path / name).stat()) == self._mode_of(name)
 
     def _mode_of(self, name: str) -> int:
         return 0o644 if name == CERTIFICATE else self.key_mode

@@ -40,6 +40,8 @@ class Output:
         before = self.directory.snapshot()
         if stored := self.directory.load():
             self._expected = before
+            if not self.directory.has_its_modes():
+                self.problem = f"the key in {self.directory.path} has another mode than --key-mode"
         return stored
 
     def check(self) -> None:

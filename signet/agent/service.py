@@ -65,6 +65,8 @@ class Agent:
                     Backoff(),
                     self.renewal_errors,
                 )
+            elif self._output.problem:
+                await self.rotator.restore()
             self._output.sweep()
             if is_first:  # No proxy can have loaded older files, so the sidecar need not reload it.
                 self._output.note_reloaded(self.rotator.digest())

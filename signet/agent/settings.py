@@ -15,6 +15,7 @@ from signet.pki.profile import Profile
 from signet.runtime.address import Address
 
 DEFAULT_KEY_MODE = 0o640
+KEY_MODES = (DEFAULT_KEY_MODE, 0o600)
 
 
 @attrs.frozen(kw_only=True)

@@ -217,6 +217,10 @@ def command(
     outside the cluster, it waits for `signet enroll`.
     """
     check_reload_address(reload_address)
+    if workload_api_socket:
+        from signet.agent.workload_api.socket_file import check_path
+
+        check_path(workload_api_socket)  # Now, though --once and an unclaimed host do not listen.
     reloads = _given(*(f"reload_{name}" for name in _RELOAD))
     reload_flags.check({f"--{name.replace('_', '-')}" for name, value in reloads.items() if value})
     renew_before = timedelta(seconds=renew_before_seconds) if renew_before_seconds else None

@@ -179,3 +179,17 @@ async def test_a_private_key_that_kubelet_opened_to_the_group_is_made_private_ag
         key.chmod(0o660)
         await log.wait_for("files restored")
     assert key.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("once", [True, False], ids=["--once", "running"])
+async def test_another_key_mode_takes_effect_with_no_issuer(site, log, once):
+    async with issuer_of(site):
+        await make_agent(site).run_once()
+    key = site.output_dir() / "tls.key"
+    before = key.read_bytes()
+    if once:
+        await make_agent(site, key_mode=0o600).run_once()
+    else:
+        async with agent_of(site, key_mode=0o600):
+            await log.wait_for("files restored")
+    assert (key.read_bytes(), key.stat().st_mode & 0o777) == (before, 0o600)

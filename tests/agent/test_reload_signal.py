@@ -88,6 +88,13 @@ async def test_a_stale_pid_file_gets_no_stranger_signalled(daemons, tmp_path):
     assert signals_seen(stranger) == 0
 
 
+async def test_a_link_to_another_programs_pid_file_is_not_followed(tmp_path):
+    (tmp_path / "theirs").write_text(str(os.getppid()))
+    (tmp_path / "pid").symlink_to("theirs")
+    with pytest.raises(SignetError, match="symbolic link"):
+        pid_file.PidFile(tmp_path / "pid").process()
+
+
 async def test_a_step_of_the_clock_does_not_make_a_good_file_stale(daemons, tmp_path):
     daemon = daemons.start()
     target = by_file(tmp_path / "pid", daemon.pid)

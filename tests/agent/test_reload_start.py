@@ -51,9 +51,9 @@ async def test_a_target_that_never_appears_is_reported_once_the_grace_is_over(
 ):
     start(reload_signal=signal.SIGHUP, reload_pid_file=tmp_path / "pid")
     await trio.sleep(reload.GRACE_SECONDS - 1)
-    assert log.entries == []
-    await trio.sleep(2)
-    [report] = log.entries
+    assert [entry["level"] for entry in log.entries] == ["info"]
+    await trio.sleep(5)
+    [_, report] = log.entries
     assert report["event"] == "reload target unreachable"
     assert "--reload-pid-file" in report["error"]
 
@@ -92,7 +92,9 @@ async def test_an_app_that_starts_late_raises_no_alarm_but_one_that_stops_does(
     assert reloader.seconds_owed > 0
     app.touch()
     await until(lambda: delivered)
-    assert log.entries == [{"level": "info", "event": "reloaded", "command": "test"}]
+    waiting, reloaded = log.entries
+    assert (waiting["level"], "ended with status 1" in waiting["cause"]) == ("info", True)
+    assert reloaded == {"level": "info", "event": "reloaded", "command": "test"}
     app.unlink()
     reloader.want("second")
     await log.wait_for("reload failed")

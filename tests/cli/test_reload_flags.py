@@ -43,6 +43,7 @@ def agent(signet, tmp_path, monkeypatch):
             {"RELOAD_SIGNAL": "SIGUSR2", "RELOAD_PROCESS": "haproxy", "RELOAD_ADDRESS": "none"},
             {"reload_signal": signal.SIGUSR2, "reload_process": "haproxy"},
         ),
+        ({"RELOAD_COMMAND": "find -exec a \\;"}, {"reload_command": ("find", "-exec", "a", ";")}),
         ({"RELOAD_COMMAND": "a 'b c'"}, {"reload_command": ("a", "b c"), "key_mode": 0o640}),
     ],
 )
@@ -69,6 +70,9 @@ def test_variables_reach_the_agent_and_replace_the_address(agent, monkeypatch, v
         ("--reload-process=/usr/sbin/nginx", "with no path"),
         ("--reload-command=", "give a program"),
         ("--reload-command='a \"b'", "left open"),
+        ("--reload-command='PASSWORD=a b'", "put env before it"),
+        ("--workload-api-socket=unix:///a --once", "takes a path"),
+        ("--workload-api-socket=out/tls.key", "one of the agent's files"),
         ("--reload-command='a && b'", "&& needs a shell"),
     ],
 )

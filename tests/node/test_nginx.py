@@ -19,8 +19,8 @@ def test_curl_calls_nginx_by_name_through_a_renewal_by_signal(cluster, manifests
     images.build_nginx(cluster.sandbox, stand_in.nginx_file_system())
     name, tag = images.NGINX.split(":")
     manifests.append("examples/nginx", "images", {"name": "nginx", "newName": name, "newTag": tag})
-    literals = ["SIGNET_SERVICE_PROFILE=true", *HURRY]
-    settings = {"name": "signet-settings", "behavior": "merge", "literals": literals}
+    manifests.enable("service-profile")
+    settings = {"name": "signet-settings", "behavior": "merge", "literals": [*HURRY]}
     manifests.append("settings", "configMapGenerator", settings)
     manifests.install()
     manifests.apply("examples/nginx")

@@ -1,5 +1,6 @@
 """Parses the --reload-* flags, and checks that together they name one target."""
 
+import re
 import shlex
 from signal import Signals
 
@@ -52,6 +53,8 @@ def command_from(text: str) -> tuple[str, ...]:
         raise SettingError("a quote or a backslash is left open; close it") from None
     if not words or not words[0] or "\0" in text:
         raise SettingError("give a program and its arguments, such as 'nginx -s reload'")
-    if operators := _SHELL_OPERATORS.intersection(words):
+    if re.match(r"\w+=", words[0]):
+        raise SettingError("setting a variable needs a shell, and none is used; put env before it")
+    if operators := _SHELL_OPERATORS.intersection(words, text.split()):  # Only if not quoted.
         raise SettingError(f"{min(operators)} needs a shell, and none is used; write sh -c '...'")
     return tuple(words)

@@ -59,8 +59,12 @@ class PidFile:
         return process
 
     def _read(self) -> tuple[int, os.stat_result]:
+        # A link would lend the owner of another program's pid file to whoever made the link.
+        if os.path.islink(self._path):  # noqa: PTH114
+            raise UnavailableError(f"{self._path} is a symbolic link; give the pid file itself")
         try:
-            descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)  # It may be a FIFO.
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # It may be a FIFO.
+            descriptor = os.open(self._path, flags)
             try:
                 content, file = os.read(descriptor, _MAX_BYTES), os.fstat(descriptor)
             finally:

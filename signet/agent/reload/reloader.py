@@ -32,6 +32,7 @@ class Reloader:
         first = settings.poll_seconds
         self._backoff = Backoff(first, max(first, OUTAGE_CAP_SECONDS))
         self._grace_ends = -math.inf
+        self._start_backoff: Backoff | None = None
         self._was_reached = False
         self._unreachable = ThrottledErrorLog("reload target unreachable")
 
@@ -67,7 +68,7 @@ class Reloader:
                 await self._target.check()
         except SignetError as error:
             if isinstance(error, UnavailableError) and trio.current_time() < self._grace_ends:
-                return self._backoff.first
+                return self._wait_for_start(error)
             if digest is not None:
                 raise
             self._unreachable.report(error)
@@ -75,6 +76,12 @@ class Reloader:
         self._was_reached = True
         self._unreachable.clear()
         return math.inf
+
+    def _wait_for_start(self, error: SignetError) -> float:
+        if not self._start_backoff:
+            log.info("waiting for the reload target", cause=str(error))
+            self._start_backoff = Backoff(self._backoff.first, self._backoff.cap)
+        return self._start_backoff.next()
 
     async def _reload(self, target: Target, digest: str) -> None:
         await target.reload()

@@ -30,6 +30,10 @@ class Server:
         for read in self._reads:
             read.cancel()
 
+    def disconnect_all(self) -> None:
+        for scope in self._connections.values():
+            scope.cancel()
+
     async def serve(self, stream: trio.abc.Stream) -> None:
         """The caller closes the stream."""
         if not self._make_room():

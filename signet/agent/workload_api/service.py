@@ -62,6 +62,9 @@ class WorkloadApi:
                 self._errors.clear()
                 task_status.started()
                 while file.is_in_place():
+                    if file.mend_mode():
+                        log.warning("files restored", cause=f"the mode of {path} was changed")
+                        self._server.disconnect_all()  # Anyone may have connected meanwhile.
                     await self._follow()
                 nursery.cancel_scope.cancel()
         self._errors.report(f"{path} was removed or replaced; making it again")

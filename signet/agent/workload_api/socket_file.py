@@ -10,6 +10,7 @@ from pathlib import Path
 
 import attrs
 
+from signet.agent.directory import FILES
 from signet.errors import SettingError, SignetError
 from signet.runtime import files
 
@@ -23,12 +24,21 @@ class SocketFile:
     listener: socket.socket
     _path: Path
     _inode: os.stat_result
+    _mode: int
 
     def is_in_place(self) -> bool:
         try:
             return os.path.samestat(self._inode, self._path.lstat())
         except OSError:
             return False
+
+    def mend_mode(self) -> bool:
+        """True if someone had changed it."""
+        is_changed = False
+        with suppress(OSError):  # `is_in_place` notices that it is gone.
+            if is_changed := stat.S_IMODE(self._path.lstat().st_mode) != self._mode:
+                self._path.chmod(self._mode)
+        return is_changed
 
     def remove(self) -> None:
         """Whatever has taken the file's place stays."""
@@ -40,7 +50,7 @@ class SocketFile:
 @contextmanager
 def listening(path: Path, key_mode: int) -> Iterator[SocketFile]:
     """Those who may read a file with `key_mode` may connect. The file is removed at the end."""
-    _check_path(path)
+    check_path(path)
     with socket.socket(socket.AF_UNIX) as listener, ExitStack() as cleanup:
         with files.explained("listen on", path, "check the owner and mode of it and its directory"):
             files.make_directory(path.parent)
@@ -49,16 +59,19 @@ def listening(path: Path, key_mode: int) -> Iterator[SocketFile]:
             with suppress(OSError):
                 os.fchmod(listener.fileno(), 0o600)
             listener.bind(str(path))
-            file = SocketFile(listener, path, path.lstat())
+            mode = 0o660 if (is_shared := key_mode & stat.S_IRGRP) else 0o600
+            file = SocketFile(listener, path, path.lstat(), mode)
             cleanup.callback(file.remove)
-            if is_shared := key_mode & stat.S_IRGRP:
+            if is_shared:
                 files.share_group(path)
-            path.chmod(0o660 if is_shared else 0o600)
+            path.chmod(mode)
             listener.listen()
         yield file
 
 
-def _check_path(path: Path) -> None:
+def check_path(path: Path) -> None:
+    if path.name in FILES:
+        raise SettingError(f"{path.name} is one of the agent's files; name the socket otherwise")
     if str(path).startswith(("unix:", "tcp:")):
         raise SettingError(
             "--workload-api-socket takes a path, not an address; give one such as /run/agent.sock"

@@ -1,10 +1,12 @@
 """The socket of a running agent, with a real issuer and API server."""
 
 import shutil
+from contextlib import suppress
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+import trio
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -135,6 +137,19 @@ async def test_a_removed_socket_is_made_again_once_its_path_is_free(site, issued
             assert (await later.fetch()).messages == reply.messages
         await earlier.ping()
     assert reply.status is None
+
+
+async def test_a_socket_that_was_opened_up_is_made_private_and_its_clients_are_dropped(
+    site, issued, path, log
+):
+    async with agent_of(site, workload_api_socket=path), connected(path) as client:
+        await client.fetch()
+        path.chmod(0o666)
+        await log.wait_for("files restored")
+        assert path.stat().st_mode & 0o777 == 0o660
+        with suppress(trio.BrokenResourceError):
+            while await client.stream.receive_some():
+                pass
 
 
 async def test_the_socket_follows_the_key_mode(site, path):
