@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import trio
 
+from signet.errors import SignetError
 from signet.issuer.runnable import Runnable
 from signet.kube.client import Api, ApiError
 from signet.runtime.changes import Observable, Wakeup
@@ -32,6 +33,12 @@ class ClockCheck(Runnable):
         now = agreed_time(self._local(), self._server())
         self.agrees.set(now is not None)
         return now
+
+    def checked_local(self) -> datetime:
+        """Our own time, for a certificate's dates. Raises if the API server's disagrees with it."""
+        if not agreed_time(local := self._local(), self._server()):
+            raise SignetError(self.not_ready_reason() or "the clock was stepped")
+        return local
 
     def earliest(self) -> datetime:
         """For deciding that something has expired."""

@@ -196,7 +196,7 @@ async def test_waiting_for_a_turn_is_not_the_tokens_fault(site, monkeypatch):
     approved = Approved(site.identity(), site.authority.key.public_key(), timedelta(hours=1))
     async with trio.open_nursery() as nursery:
         for _ in range(16):
-            nursery.start_soon(slow.sign, approved, timedelta(0))
+            nursery.start_soon(slow.sign, approved, now())
     assert slow.not_ready_reason() is None
 
 
@@ -207,7 +207,7 @@ async def test_those_behind_a_call_that_fails_do_not_each_wait_in_turn(site, uri
 
     async def sign():
         with pytest.raises(SignetError, match="lost the CA's key") as failed:
-            await broken.sign(approved, timedelta(0))
+            await broken.sign(approved, now())
         causes.append(failed.value.__cause__)
 
     async with trio.open_nursery() as nursery:

@@ -220,4 +220,4 @@ def test_base64_with_stray_bits_is_refused():
 async def test_the_signer_checks_its_ca_at_each_signature():
     early = Signer(Observable(AUTHORITY), lambda: NOW - timedelta(days=1))
     with pytest.raises(SignetError, match="the time here is"):
-        await early.sign(APPROVED, timedelta(0))
+        await early.sign(APPROVED, NOW)

@@ -106,5 +106,5 @@ async def test_a_failure_whose_words_vary_is_written_once(site, counted, release
         for request in range(4):
             https.fixed_reply = (503, {"Content-Type": "text/plain"}, b"request %d" % request)
             await passes(https, 2)
-    assert "remote: request" in stored_state(site).failure.message
+    assert "503" in stored_state(site).failure.message
     assert len(state_writes(proxy)) == 2

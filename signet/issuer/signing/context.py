@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import attrs
+from cryptography import x509
 from prometheus_client.core import Metric
 
 from signet.http.metrics import counters, gauges
@@ -79,6 +80,10 @@ class IssuanceContext(Runnable):
             self.postponed.report(cause, request=who["request"])
             return Requeue(POSTPONE_SECONDS)
         return None
+
+    async def sign(self, approved: Approved, backdate: timedelta) -> x509.Certificate:
+        """The clock is checked again: it may have been stepped while the approval was written."""
+        return await self.signer.sign(approved, self.clocks.checked_local() - backdate)
 
     def condition(self, kind: str, reason: str, message: str) -> Json:
         return {

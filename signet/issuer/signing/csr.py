@@ -62,7 +62,7 @@ class SigningRequests(Runnable):
             if not was_approved:
                 message = f"the request matches the profile for {approved.identity}"
                 csr = await self._add(csr, "Approved", APPROVED_REASON, message)
-            leaf = await context.signer.sign(approved, BACKDATE)
+            leaf = await context.sign(approved, BACKDATE)
         except Refusal as refusal:
             # The API server lets nobody deny a request that is approved.
             kind = "Failed" if csr.condition("Approved") else "Denied"

@@ -81,7 +81,7 @@ class PodRequests(Runnable):
         if later := context.postpone(who, approved, BACKDATE):
             return later
         try:
-            leaf = await context.signer.sign(approved, BACKDATE)
+            leaf = await context.sign(approved, BACKDATE)
         except Refusal as refusal:
             raise SignetError(str(refusal)) from refusal  # Stays pending until a CA rotation.
         issued = context.condition("Issued", APPROVED_REASON, f"issued for {approved.identity}")

@@ -1,7 +1,7 @@
 """The CA in force, and the one place where it signs."""
 
 from collections.abc import Callable, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
@@ -66,18 +66,17 @@ class Signer(Runnable):
             return f"the CA is {dates(authority.root, now)}; {ROTATE}"
         return self.hsm_fault.value
 
-    async def sign(self, approved: Approved, backdate: timedelta) -> x509.Certificate:
+    async def sign(self, approved: Approved, start: datetime) -> x509.Certificate:
         """Raises `Refusal` if the leaf would outlive the CA."""
         authority = self.authority.value
         if (problem := self.not_ready_reason()) or not authority:
             raise SignetError(problem)
-        start = self._clock().replace(microsecond=0) - backdate
         build = partial(
             leaf.build,
             authority,
             approved.identity,
             approved.public_key,
-            start,
+            start.replace(microsecond=0),
             approved.lifetime,
             approved.dns_names,
         )

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from lab.fault_proxy import FORWARD
 from signet.ca import rotation
 from signet.pki.authority import short_name
 from signet.runtime import clock as wall
@@ -23,6 +24,7 @@ from tests.support import (
     answer_to,
     issuer_of,
     leaf_in,
+    once,
     replace_ca,
     status_of,
     submit,
@@ -51,6 +53,18 @@ async def test_a_wrong_clock_neither_drops_a_root_nor_signs(site, log, hours):
         wrong.step(hours=-hours)
         assert "certificate" in await answer_to(site, name)
     assert not any("dropped" in root for root in record(site))
+
+
+async def test_a_clock_that_is_stepped_between_approval_and_signing_dates_nothing(site, log, proxy):
+    wrong = MovableClock()
+    is_approval = lambda call: call.target.endswith("/approval")  # noqa: E731
+    proxy.intercept = once(is_approval, lambda: wrong.step(hours=25) or FORWARD)
+    async with issuer_of(site, own_clock=wrong, server=proxy.url):
+        name = submit(site)
+        await until(lambda: log.events("request left pending") or log.events("issued"))
+        assert "certificate" not in status_of(site, name)
+        wrong.step(hours=-25)
+        assert leaf_in(await answer_to(site, name)).not_valid_before_utc < wall.now()
 
 
 async def test_a_clock_that_is_a_little_fast_brings_no_step_forward(site, log):
