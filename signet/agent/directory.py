@@ -47,14 +47,11 @@ class IdentityDirectory:
             key, leaf = pem.private_keys(stored[KEY])[0], pem.certificates(stored[CERTIFICATE])[0]
             svid = Svid(key, leaf)
             # The other key mode is no reason for a new key: the setting or kubelet changed it.
-            is_usual = any(attrs.evolve(self, key_mode=mode).has_its_modes() for mode in KEY_MODES)
+            found = self.snapshot()
+            is_usual = any(has_modes(found, key_mode) for key_mode in KEY_MODES)
             if stored != _contents(svid) or not is_usual:
                 raise SignetError("the files or their modes were changed")
         return svid
-
-    def has_its_modes(self) -> bool:
-        found = {name: mode for name, (mode, _) in self.snapshot().items()}
-        return found == {name: self._mode_of(name) for name in FILES}
 
     def holds_credential(self) -> bool:
         """Whether any of the files exists, whoever wrote it, and whether or not it is valid."""
@@ -119,7 +116,7 @@ class IdentityDirectory:
         generation = self._new_name()
         files.make_directory(generation)
         for name, content in contents.items():
-            files.create(generation / name, content, self._mode_of(name))
+            files.create(generation / name, content, _mode_of(name, self.key_mode))
         files.sync_directory(generation)
         written = _snapshot(generation)  # Read back, since some file systems impose their modes.
         self._link(_CURRENT, generation.name)
@@ -140,11 +137,17 @@ class IdentityDirectory:
     def _is_linked(self, name: str) -> bool:
         return self._target_of(name) == f"{_CURRENT}/{name}"
 
-    def _mode_of(self, name: str) -> int:
-        return 0o644 if name == CERTIFICATE else self.key_mode
-
     def _new_name(self) -> Path:
         return self.path / f"{_GENERATION_PREFIX}{secrets.token_hex(8)}"
+
+
+def has_modes(snapshot: Snapshot, key_mode: int) -> bool:
+    found = {name: mode for name, (mode, _) in snapshot.items()}
+    return found == {name: _mode_of(name, key_mode) for name in FILES}
+
+
+def _mode_of(name: str, key_mode: int) -> int:
+    return 0o644 if name == CERTIFICATE else key_mode
 
 
 def _snapshot(directory: Path) -> Snapshot:

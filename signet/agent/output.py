@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from signet.agent.directory import IdentityDirectory, Snapshot
+from signet.agent.directory import IdentityDirectory, Snapshot, has_modes
 from signet.agent.settings import DEFAULT_KEY_MODE
 from signet.pki.leaf import Svid
 from signet.runtime import files
@@ -40,7 +40,7 @@ class Output:
         before = self.directory.snapshot()
         if stored := self.directory.load():
             self._expected = before
-            if not self.directory.has_its_modes():
+            if not has_modes(before, self.directory.key_mode):
                 self.problem = f"the key in {self.directory.path} has another mode than --key-mode"
         return stored
 
