@@ -45,7 +45,7 @@ class SyncedPolicy(AllowlistSource):
     ) -> None:
         super().__init__(None)
         self._api = api
-        self._server_clock = server_clock
+        self._now = clock.preferring(server_clock)
         self._config_map = state_config_map(api, state_namespace)
         self._store = ForwardOnlyStore(self._config_map, NOTHING_YET, "policy record")
         self._changed = Wakeup()
@@ -83,9 +83,6 @@ class SyncedPolicy(AllowlistSource):
         yield gauge("policy_sync_stopped", "1 if the sync's heartbeat is overdue", has_stopped)
         is_behind = bool(self._errors.cause or self._behind.cause)
         yield gauge("policy_state_unusable", "1 if the ConfigMap is lost or older", is_behind)
-
-    def _now(self) -> datetime:
-        return self._server_clock() or clock.now()
 
     async def _reconcile(self) -> float:
         state = self._store.observe(next(iter(self._informer.items.values()), None))

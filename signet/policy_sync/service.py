@@ -4,7 +4,6 @@ import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -58,7 +57,7 @@ class PolicySync:
         self._config = config
         self._source = config.source
         self._api = Api(cluster)
-        self._server_clock = server_clock or self._api.clock
+        self._now = clock.preferring(server_clock or self._api.clock)
         mode = config.source.require
         self._store = PolicyStore(state_config_map(self._api, config.state_namespace), mode)
         self._store_changed, self._pass_due = Wakeup(), Wakeup()
@@ -111,9 +110,6 @@ class PolicySync:
         is_refusing = bool(self._refusal.cause or self._ignored)
         yield gauge("policy_refused", "1 while what Git offers is refused or ignored", is_refusing)
         yield api_errors(self._api.errors)
-
-    def _now(self) -> datetime:
-        return self._server_clock() or clock.now()
 
     def _heartbeat(self) -> Heartbeat:
         return Heartbeat(self._now(), self._source.interval_seconds)

@@ -123,7 +123,7 @@ async def reset(config_map: ConfigMapStore, commit: str) -> bool:
         except DamagedError:
             state = NOTHING_YET
         # Numbered by the time, so that it also outranks resets that only an issuer remembers.
-        number = int((config_map.api.clock() or clock.now()).timestamp())
+        number = int(clock.preferring(config_map.api.clock)().timestamp())
         await config_map.write(state.reset_to(commit, number).to_json(), stored)
         return stored is not None
 

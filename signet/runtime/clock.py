@@ -21,3 +21,8 @@ def now() -> datetime:
 def timestamp(moment: datetime, precision: str = "seconds") -> str:
     """RFC 3339, as Kubernetes writes it."""
     return moment.isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def preferring(server: Callable[[], datetime | None]) -> Clock:
+    """The API server's time, or our own until it has told its time."""
+    return lambda: server() or now()
